@@ -1,0 +1,42 @@
+"""A differentiable performance model of AI accelerators and GPUs.
+
+The names in `__all__` are the public interface; the subpackages are internal.
+Each name is imported on first use, so that `perfmodel --help` never loads JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from perfmodel.chips.chip import Chip
+    from perfmodel.engine.prediction import Prediction, predict
+    from perfmodel.engine.program import Workload
+    from perfmodel.errors import InputError
+    from perfmodel.formats.arguments import workload
+    from perfmodel.formats.chip_file import load_chip
+    from perfmodel.studies.explain import explain
+    from perfmodel.studies.sweep import sweep
+
+__all__ = ["Chip", "InputError", "Prediction", "Workload", "explain", "load_chip", "predict", "sweep", "workload"]
+
+_MODULES = {
+    "Chip": "chips.chip",
+    "InputError": "errors",
+    "Prediction": "engine.prediction",
+    "Workload": "engine.program",
+    "explain": "studies.explain",
+    "load_chip": "formats.chip_file",
+    "predict": "engine.prediction",
+    "sweep": "studies.sweep",
+    "workload": "formats.arguments",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'perfmodel' has no attribute {name!r}")
+    return getattr(import_module(f"perfmodel.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Chips: components joined into one pytree, with presets and software profiles as TOML files."""

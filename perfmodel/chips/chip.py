@@ -1,0 +1,115 @@
+"""A chip: identical dies made of components, and the dotted paths that name its parameters."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax import Array
+
+from perfmodel.chips.origin import Figure, Origin
+from perfmodel.chips.software import Software
+from perfmodel.components.compute import Compute
+from perfmodel.components.dma import Dma
+from perfmodel.components.dram import Dram
+from perfmodel.components.fields import Quantity, Spec, checked_changes, plain_number, quantity, specs
+from perfmodel.components.noc import Noc
+from perfmodel.components.sram import Sram
+from perfmodel.components.ucie import Ucie
+from perfmodel.errors import InputError
+
+COMPONENTS: dict[str, type[eqx.Module]] = {
+    "compute": Compute,
+    "sram": Sram,
+    "dma": Dma,
+    "dram": Dram,
+    "noc": Noc,
+    "d2d": Ucie,
+    "software": Software,
+}
+
+
+class Chip(eqx.Module):
+    """A pytree of float leaves. Each component describes one die, and a chip may lack any of them."""
+
+    dies: Array = quantity("count", "dies", 1, 4096)
+    software: Software
+    compute: Compute | None = None
+    sram: Sram | None = None
+    dma: Dma | None = None
+    dram: Dram | None = None
+    noc: Noc | None = None
+    d2d: Ucie | None = None
+
+    def replace(self, changes: Mapping[str, Any]) -> "Chip":
+        """A copy with some parameters changed, such as `{"dram.pin_rate_gbps": 8.0}`.
+
+        Plain numbers are checked. JAX arrays are not, so this works under `jit`, `grad` and `vmap`.
+        """
+        grouped: dict[str, dict[str, Any]] = {}
+        for path, value in checked_changes(changes, PARAMETERS, "parameter").items():
+            component, _, name = path.rpartition(".")
+            grouped.setdefault(component, {})[name] = value
+        fields = grouped.pop("", {})
+        if "dies" in fields and not isinstance(fields["dies"], jax.Array) and np.max(fields["dies"]) > 1:
+            component_of(self, "d2d", "more than one die")
+        for component, values in grouped.items():
+            needed_for = f"setting {component}.{next(iter(values))}"
+            fields[component] = dataclasses.replace(component_of(self, component, needed_for), **values)
+        return with_origin(dataclasses.replace(self, **fields), origin_of(self))
+
+    def parameters(self) -> dict[str, Array]:
+        """Every numeric leaf by its dotted path."""
+        return {path: value for path, value in _values(self).items() if path in QUANTITIES}
+
+
+PARAMETERS: dict[str, Spec] = specs(Chip) | {
+    f"{component}.{name}": spec for component, module in COMPONENTS.items() for name, spec in specs(module).items()
+}
+QUANTITIES = {path: spec for path, spec in PARAMETERS.items() if isinstance(spec, Quantity)}
+
+
+def component_of(chip: Chip, name: str, needed_for: str) -> Any:
+    component = getattr(chip, name)
+    if component is None:
+        raise InputError(f"{needed_for} needs a [{name}] component, which this chip lacks. Add one to its file.")
+    return component
+
+
+def with_origin(chip: Chip, origin: Origin) -> Chip:
+    """Attach names and sources outside the pytree, so that chips from different files stack and share compiled code."""
+    object.__setattr__(chip, "_origin", origin)
+    return chip
+
+
+def origin_of(chip: Chip) -> Origin:
+    """`replace` keeps the origin; a JAX transformation returns a chip without one."""
+    return getattr(chip, "_origin", Origin())
+
+
+def figures_of(chip: Chip) -> dict[str, Figure]:
+    """Each parameter of a concrete chip with its source. One changed since loading is assumed."""
+    loaded = origin_of(chip).figures
+    figures = {}
+    for path, leaf in _values(chip).items():
+        value = leaf if isinstance(leaf, str) else plain_number(leaf)
+        figure = loaded.get(path)
+        if figure is not None and _same(figure.value, value):
+            figures[path] = dataclasses.replace(figure, value=value)
+        else:
+            figures[path] = Figure(value, note="set by the user")
+    return figures
+
+
+def _values(chip: Chip) -> dict[str, Any]:
+    values = {}
+    for path in PARAMETERS:
+        component, _, name = path.rpartition(".")
+        values[path] = getattr(getattr(chip, component) if component else chip, name, None)
+    return {path: value for path, value in values.items() if value is not None}
+
+
+def _same(loaded: float | str, held: float | str) -> bool:
+    return loaded == held if isinstance(held, str) else bool(np.float32(loaded) == np.float32(held))

@@ -1,0 +1,69 @@
+"""A die's cores: a matrix unit that works in tiles, and a vector unit."""
+
+from typing import Any
+
+import equinox as eqx
+from jax import Array
+
+from perfmodel.components.dtypes import DATA_TYPES
+from perfmodel.components.fields import quantity
+from perfmodel.components.numerics import Scalar, whole_steps
+
+
+def _matrix_rate(unit: str) -> Any:
+    return quantity("rate", f"{unit} matrix units", 1e-3, 1e9, default=None)
+
+
+class Compute(eqx.Module):
+    """Rates are per core, and a multiply-add is two operations. The fp16 unit also serves bf16."""
+
+    cores: Array = quantity("count", "cores per die", 1, 2**20)
+    clock_ghz: Array = quantity("rate", "core clock", 1e-4, 1e4)
+    vector_ops_per_cycle: Array = quantity("rate", "vector units", 1e-3, 1e8)
+    tile_m: Array = quantity("count", "rows per matrix tile", 1, 2**18)
+    tile_n: Array = quantity("count", "columns per matrix tile", 1, 2**18)
+    tile_k: Array = quantity("count", "terms per matrix step", 1, 2**18)
+    tile_fill_cycles: Array = quantity("delay", "pipeline fill per tile", 0, 1e6)
+    fp32_ops_per_cycle: Array | None = _matrix_rate("fp32")
+    fp16_ops_per_cycle: Array | None = _matrix_rate("fp16")
+    fp8_ops_per_cycle: Array | None = _matrix_rate("fp8")
+    int8_ops_per_cycle: Array | None = _matrix_rate("int8")
+    fp4_ops_per_cycle: Array | None = _matrix_rate("fp4")
+    int4_ops_per_cycle: Array | None = _matrix_rate("int4")
+
+
+def unit_for(compute: Compute, dtype: str) -> str:
+    """The narrowest unit that multiplies `dtype`. Widening the inputs to suit it is taken to be free."""
+    present = (unit for unit in DATA_TYPES[dtype].units if getattr(compute, f"{unit}_ops_per_cycle") is not None)
+    return next(present, "vector")
+
+
+def _ops_per_cycle(compute: Compute, dtype: str) -> Array:
+    return getattr(compute, f"{unit_for(compute, dtype)}_ops_per_cycle")
+
+
+def peak_ops_per_ns(compute: Compute, dtype: str) -> Array:
+    """cores x clock x operations per cycle, for one die."""
+    return compute.cores * compute.clock_ghz * _ops_per_cycle(compute, dtype)
+
+
+def padded_depth(compute: Compute, depth: Scalar) -> Array:
+    """The length of a dot product, rounded up to whole steps of the matrix unit."""
+    return whole_steps(depth / compute.tile_k) * compute.tile_k
+
+
+def tiles_ns(compute: Compute, dtype: str, tiles: Scalar, depth: Scalar) -> Array:
+    """Time for one die to compute output tiles whose dot products have a (padded) length `depth`.
+
+        t = ceil(tiles / cores) (2 tile_m tile_n depth / rate + fill) / clock
+
+    A partly filled tile costs a whole one, and a partly filled wave of tiles a whole wave.
+    There is one tile shape, and a dot product is not split between cores.
+    """
+    cycles = 2 * compute.tile_m * compute.tile_n / _ops_per_cycle(compute, dtype) * depth + compute.tile_fill_cycles
+    return whole_steps(tiles / compute.cores) * cycles * (1 / compute.clock_ghz)
+
+
+def vector_ns(compute: Compute, operations: Scalar) -> Array:
+    """Element-wise work (softmax, norms, activations) spread evenly over one die's cores, at one rate for all types."""
+    return operations * (1 / (compute.cores * compute.clock_ghz * compute.vector_ops_per_cycle))

@@ -1,0 +1,27 @@
+"""A die's DMA engines."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from perfmodel.components.fields import quantity
+
+
+class Dma(eqx.Module):
+    """A transfer is split over all engines, which are set up side by side."""
+
+    engines: Array = quantity("count", "DMA engines per die", 1, 2**16)
+    engine_gb_s: Array = quantity("rate", "DMA engines", 1e-3, 1e7)
+    in_flight_kib: Array = quantity("size", "in-flight window per DMA engine", 1e-3, 1e7)
+    setup_ns: Array = quantity("delay", "DMA set-up", 0, 1e7)
+    sync_ns: Array = quantity("delay", "synchronisation between dies", 0, 1e7)
+
+
+def ns_per_byte(dma: Dma) -> Array:
+    """1 / (engines x the rate of one)."""
+    return 1 / (dma.engines * dma.engine_gb_s)
+
+
+def in_flight_bytes(dma: Dma, buffer_bytes: Array) -> Array:
+    """Bytes requested but not yet delivered: what the engines can track, if the buffers have room for it."""
+    return jnp.minimum(dma.engines * dma.in_flight_kib * 1024, buffer_bytes)

@@ -1,0 +1,34 @@
+"""Number formats: how much room each takes, and which matrix units can multiply it."""
+
+from typing import NamedTuple
+
+
+class DataType(NamedTuple):
+    size_bytes: float
+    units: tuple[str, ...]
+    """Matrix units that can take it, best first. A chip with none of them uses its vector unit."""
+
+
+DATA_TYPES = {
+    "fp32": DataType(4, ("fp32",)),
+    "bf16": DataType(2, ("fp16", "fp32")),
+    "fp16": DataType(2, ("fp16", "fp32")),
+    "fp8": DataType(1, ("fp8", "fp16", "fp32")),
+    "int8": DataType(1, ("int8", "fp16", "fp32")),
+    "fp4": DataType(0.5, ("fp4", "fp8", "fp16", "fp32")),
+    "int4": DataType(0.5, ("int4", "int8", "fp16", "fp32")),
+}
+DTYPE_NAMES = tuple(DATA_TYPES)
+
+
+def element_bytes(dtype: str) -> float:
+    return DATA_TYPES[dtype].size_bytes
+
+
+def result_bytes(dtype: str) -> float:
+    """Size of one element of a product: narrow inputs give 16-bit results."""
+    return max(element_bytes(dtype), 2)
+
+
+def wider(first: str, second: str) -> str:
+    return max(first, second, key=element_bytes)

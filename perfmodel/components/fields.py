@@ -1,0 +1,132 @@
+"""How a module declares its parameters: what each is called in words, and which values make sense.
+
+A numeric field is a float leaf of the pytree. A choice is static, so each of its values compiles separately.
+"""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from perfmodel.errors import InputError, quoted, unknown_name
+
+Kind = Literal["rate", "size", "delay", "efficiency", "loss", "count", "shape"]
+
+_UP_AND_DOWN: dict[Kind, tuple[str, str]] = {
+    "rate": ("faster", "slower"),
+    "size": ("larger", "smaller"),
+    "delay": ("longer", "shorter"),
+    "efficiency": ("higher", "lower"),
+    "loss": ("higher", "lower"),
+    "count": ("more", "fewer"),
+    "shape": ("larger", "smaller"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Quantity:
+    """A numeric parameter. `low` and `high` are wide physical bounds, not what is plausible today.
+
+    More of a rate, size or efficiency never costs time, and more of a delay or loss never saves any.
+    A count is whole. A count or a shape (a granularity, a format's dimension) may cut either way.
+    """
+
+    kind: Kind
+    noun: str
+    low: float
+    high: float
+
+    @property
+    def is_count(self) -> bool:
+        return self.kind == "count"
+
+    def changed(self, up: bool) -> str:
+        """Words for a change, such as "faster DRAM pins"."""
+        return f"{_UP_AND_DOWN[self.kind][0 if up else 1]} {self.noun}"
+
+    def checked(self, name: str, value: object) -> float:
+        if isinstance(value, bool | np.bool_) or not isinstance(value, numbers.Real):
+            raise InputError(f"{name} must be a number, not {quoted(value)}.")
+        try:
+            number = float(value)
+        except OverflowError:
+            number = math.inf
+        if not math.isfinite(number):
+            raise InputError(f"{name} must be a finite number, not {number}.")
+        if number <= 0 < self.low:
+            raise InputError(f"{name} must be greater than zero, not {number:g}.")
+        if number < 0:
+            raise InputError(f"{name} must not be negative, but is {number:g}.")
+        if self.is_count and not number.is_integer():
+            raise InputError(f"{name} counts {self.noun}, so it must be a whole number, not {number}.")
+        if not self.low <= number <= self.high:
+            raise InputError(f"{name} must lie between {self.low:g} and {self.high:g}, not {number:g}.")
+        return number
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """A parameter that takes one of a few names."""
+
+    noun: str
+    options: tuple[str, ...]
+
+    def checked(self, name: str, value: object) -> str:
+        text = str(value).strip().lower()
+        if text not in self.options:
+            raise unknown_name(name, value, self.options)
+        return text
+
+
+Spec = Quantity | Choice
+
+
+def quantity(kind: Kind, noun: str, low: float, high: float, **options: Any) -> Any:
+    """Declare a numeric field. With `default=None`, a module may lack it."""
+    return eqx.field(converter=_as_leaf, metadata={"spec": Quantity(kind, noun, low, high)}, **options)
+
+
+def choice(noun: str, names: tuple[str, ...], **options: Any) -> Any:
+    return eqx.field(static=True, metadata={"spec": Choice(noun, names)}, **options)
+
+
+def specs(module: Any) -> dict[str, Spec]:
+    """The declared parameters of a module or its class, in order."""
+    return {field.name: field.metadata["spec"] for field in dataclasses.fields(module) if "spec" in field.metadata}
+
+
+def required(module: Any) -> list[str]:
+    """The fields of a module or its class that have no default."""
+    return [field.name for field in dataclasses.fields(module) if field.default is dataclasses.MISSING]
+
+
+def checked_changes(changes: Mapping[str, Any], known: Mapping[str, Spec], what: str) -> dict[str, Any]:
+    """Check names and plain values. JAX arrays pass unchecked: they may be traced, or counts relaxed on purpose."""
+    checked = {}
+    for name, value in changes.items():
+        if name not in known:
+            raise unknown_name(what, name, known)
+        spec = known[name]
+        if isinstance(spec, Quantity) and isinstance(value, np.ndarray):
+            for number in np.unique(value):
+                spec.checked(name, number)
+        elif isinstance(spec, Choice) or not isinstance(value, jax.Array):
+            value = spec.checked(name, value)
+        checked[name] = value
+    return checked
+
+
+def plain_number(leaf: Any) -> float:
+    """A concrete scalar leaf as the shortest number that it holds: 0.98, not 0.9800000190734863; 16, not 16.0."""
+    number = float(str(np.asarray(leaf)[()]))
+    return int(leaf) if number.is_integer() else number
+
+
+def _as_leaf(value: Any) -> jax.Array | None:
+    return None if value is None else jnp.asarray(value, dtype=float)

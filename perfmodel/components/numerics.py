@@ -1,0 +1,72 @@
+"""Steps and maxima whose gradients stay finite and useful in float32."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+Scalar = Array | float
+
+# Compiled division can land a few float32 ulps above an exact quotient, which `ceil` would round up.
+_ROUNDING_SLACK = 4e-7
+_TINY = 1e-12
+
+
+@jax.custom_jvp
+def _with_trend(stepped: Array, trend: Array) -> Array:
+    """The value of `stepped` with the slope of `trend`, since a staircase has no slope of its own."""
+    return stepped
+
+
+@_with_trend.defjvp
+def _with_trend_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    return _with_trend(*primals), tangents[1]
+
+
+def whole_steps(ratio: ArrayLike) -> Array:
+    """max(1, ceil(ratio)): how many tiles, waves or passes it takes. The gradient is that of max(1, ratio).
+
+    >>> float(whole_steps(2.1)), float(jax.grad(whole_steps)(2.1)), float(jax.grad(whole_steps)(0.4))
+    (3.0, 1.0, 0.0)
+    """
+    ratio = jnp.maximum(ratio, 1.0)
+    return _with_trend(jnp.ceil(ratio * (1 - _ROUNDING_SLACK)), ratio)
+
+
+def round_down(ratio: Array) -> Array:
+    """floor(ratio), with the gradient of `ratio`."""
+    return _with_trend(jnp.floor(ratio * (1 + _ROUNDING_SLACK)), ratio)
+
+
+def largest(*values: Scalar) -> Array:
+    return functools.reduce(jnp.maximum, values[1:], jnp.asarray(values[0]))
+
+
+def slowest(*times: Scalar) -> Array:
+    """Time through parts in series that work at once: the 8-norm of their times.
+
+    It is never below the largest, 9% above it where two tie, and 0.05% above where the second is half
+    as large. The exponent is empirical: it rounds the corner, so that a part about to limit has a gradient.
+    Terms are scaled by the largest first, as their eighth powers would leave float32's range.
+    """
+    scale = jax.lax.stop_gradient(largest(*times, _TINY))
+    inverse = 1 / scale
+    total = sum((time * inverse) ** 8 for time in times)
+    return scale * jnp.sqrt(jnp.sqrt(jnp.sqrt(total + _TINY)))
+
+
+def overlapped(first: Array, second: Array, exponent: Scalar) -> Array:
+    """(a^p + b^p)^(1/p): two activities in turn at p = 1, and perfectly overlapped as p grows.
+
+    Either time may be zero. The powers go through exp and log, which XLA vectorises on a CPU.
+    """
+    longer = jnp.maximum(jnp.maximum(first, second), _TINY)
+    ratio = jnp.maximum(jnp.minimum(first, second) / longer, _TINY)
+    return longer * jnp.exp(jnp.log(1 + jnp.exp(exponent * jnp.log(ratio))) / exponent)
+
+
+def any_of(amount: Scalar) -> Array:
+    """1 for an amount of one or more and 0 for none: switches a fixed cost off when there is nothing to do."""
+    return jax.lax.stop_gradient(jnp.clip(amount, 0.0, 1.0))

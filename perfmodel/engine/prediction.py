@@ -1,0 +1,103 @@
+"""`predict`: the one function that explaining differentiates and sweeping maps."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from perfmodel.chips.chip import Chip
+from perfmodel.components import dram
+from perfmodel.components.numerics import Scalar
+from perfmodel.engine.program import RESOURCES, Block, Chain, Workload
+from perfmodel.engine.schedule import Placed, Schedule, schedule
+
+
+class Prediction(eqx.Module):
+    """A pytree of arrays. Each entry of `metrics`, such as `tokens_per_s`, is also an attribute."""
+
+    time_s: Array
+    fits: Array
+    """False if the work needs more memory than the chip has. The time is then what it would take with enough."""
+    utilization: dict[str, Array]
+    """The share of the time for which each resource is held, padding and protocol losses included."""
+    metrics: dict[str, Array]
+    _bottleneck_index: Array
+    _operator_times_s: Array
+    _operators: tuple[str, ...] = eqx.field(static=True)
+
+    @property
+    def bottleneck(self) -> Any:
+        """The name of the resource held longest; an array of names after `vmap`. Not available under `jit`."""
+        names = np.array(list(RESOURCES))[np.asarray(self._bottleneck_index)]
+        return names if names.ndim else str(names)
+
+    @property
+    def time_by_operator_s(self) -> dict[str, Array]:
+        """What each operator adds to `time_s`, over all its repeats."""
+        return {name: self._operator_times_s[..., index] for index, name in enumerate(self._operators)}
+
+    def __getattr__(self, name: str) -> Array:
+        try:
+            return self.__dict__["metrics"][name]
+        except KeyError:
+            raise AttributeError(f"this prediction has no {name!r}") from None
+
+
+def predict(chip: Chip, workload: Workload) -> Prediction:
+    """How long `workload` takes on `chip`, and why. Pure, so `jax.jit`, `grad` and `vmap` apply."""
+    return _predict(chip, workload)
+
+
+@jax.jit
+def _predict(chip: Chip, workload: Workload) -> Prediction:
+    program = workload.lower(chip)
+    scheduled = [(block, schedule(block)) for block in program.blocks]
+    time_ns = jnp.asarray(sum(block.repeats * plan.length_ns for block, plan in scheduled))
+    time_s = time_ns * 1e-9
+    per_ns = 1 / jnp.maximum(time_ns, 1e-6)
+
+    busy_ns = {
+        resource: sum(block.repeats * plan.busy_ns[resource] for block, plan in scheduled if resource in plan.busy_ns)
+        for resource in RESOURCES
+        if any(resource in plan.busy_ns for _, plan in scheduled)
+    }
+    metrics = {name: amount * (per_ns * 1e9) for name, amount in program.rates.items()} | dict(program.metrics)
+    fits = jnp.asarray(program.valid)
+    if chip.d2d is None:
+        fits &= chip.dies <= 1
+    if chip.dram is not None and "dram" in busy_ns:
+        metrics["dram_bytes"] = chip.dies * sum(block.repeats * plan.dram_bytes for block, plan in scheduled)
+        metrics["memory_needed_bytes"] = program.memory_bytes
+        fits &= program.memory_bytes <= chip.dies * dram.capacity_bytes(chip.dram)
+
+    return Prediction(
+        time_s=time_s,
+        fits=fits,
+        # Fixed waits on different queues can overlap, so their sum alone may pass the time.
+        utilization={resource: jnp.minimum(held_ns * per_ns, 1.0) for resource, held_ns in busy_ns.items()},
+        metrics={name: jnp.asarray(value, dtype=time_s.dtype) for name, value in metrics.items()},
+        _bottleneck_index=_longest_held(busy_ns),
+        _operator_times_s=jnp.concatenate([_operator_times_ns(block, plan) for block, plan in scheduled]) * 1e-9,
+        _operators=tuple(name for block in program.blocks for name in operator_names(block)),
+    )
+
+
+def operator_names(block: Block) -> tuple[str, ...]:
+    return tuple(block.stages) if isinstance(block, Chain) else block.operators
+
+
+def _operator_times_ns(block: Block, plan: Schedule) -> Array:
+    added_ns = plan.placed.added_ns if isinstance(plan.placed, Placed) else [each.added_ns for each in plan.placed]
+    return jnp.asarray(added_ns) * (plan.stretch * block.repeats)
+
+
+def _longest_held(busy_ns: dict[str, Scalar]) -> Array:
+    """An argmax over `RESOURCES` as a chain of selections, which fuses under `vmap` where a reduction does not."""
+    index, longest_ns = jnp.zeros((), jnp.int32), jnp.zeros(())
+    for resource, held_ns in busy_ns.items():
+        index = jnp.where(held_ns > longest_ns, list(RESOURCES).index(resource), index)
+        longest_ns = jnp.maximum(longest_ns, held_ns)
+    return index

@@ -1,0 +1,143 @@
+"""What a workload lowers to: the stream of commands that each die runs.
+
+All dies run the same stream on equal shares of the work, so one die's stream stands for all and the
+number of dies can be traced. The stream's structure is static; durations and repeat counts are arrays.
+"""
+
+import abc
+import dataclasses
+import enum
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+import equinox as eqx
+import jax
+from jax import Array
+
+from perfmodel.chips.chip import Chip
+from perfmodel.components.fields import checked_changes, specs
+from perfmodel.components.numerics import Scalar
+
+RESOURCES = {
+    "compute": "matrix units",
+    "vector": "vector units",
+    "sram": "shared SRAM bandwidth",
+    "dram": "DRAM bandwidth",
+    "dma": "DMA engines and their bytes in flight",
+    "noc": "the busiest mesh link",
+    "d2d": "the busiest die-to-die link",
+    "latency": "fixed waits: set-up, dispatch, first byte, synchronisation",
+    "host": "launching the call",
+}
+
+
+class CommandKind(enum.Enum):
+    """The kinds of command that one device's work needs, under the RBLN profiler's names."""
+
+    HOST = "Host"
+    ENGINE = "Neural Engine Clusters"
+    NEURAL_DMA = "Neural DMA"
+    TASK_DMA = "Task DMA"
+
+
+class Command(NamedTuple):
+    duration_ns: Scalar
+    busy_ns: Mapping[str, Scalar]
+    """How long it holds each of `RESOURCES`."""
+
+
+class Stage(NamedTuple):
+    """The commands of one operator, any of which may be absent. `schedule.place` has their dependencies."""
+
+    host: Command | None = None
+    load: Command | None = None
+    """Data that no operator of this call produces (weights, cached keys and values), DRAM to scratchpad."""
+    move: Command | None = None
+    """The operator's inputs and outputs, between DRAM and shared SRAM."""
+    compute: Command | None = None
+    exchange: Command | None = None
+    """Results sent to the other dies, and the wait for theirs."""
+    prefetch_ns: Scalar = 0.0
+    """How much DMA may run before `compute` starts, until the buffers are full."""
+    overlap_exponent: Scalar = 1.0
+    dram_bytes: Scalar = 0.0
+
+    def commands(self) -> dict[str, Command]:
+        return {role: command for role in COMMAND_KINDS if (command := getattr(self, role)) is not None}
+
+
+COMMAND_KINDS = {
+    "host": CommandKind.HOST,
+    "load": CommandKind.NEURAL_DMA,
+    "move": CommandKind.TASK_DMA,
+    "compute": CommandKind.ENGINE,
+    "exchange": CommandKind.TASK_DMA,
+}
+
+
+class Chain(NamedTuple):
+    """A few operators, each depending on the one before, scheduled in closed form."""
+
+    name: str
+    stages: Mapping[str, Stage]
+    repeats: Scalar = 1.0
+
+
+class Graph(NamedTuple):
+    """Any number of operators with any dependencies, scheduled by a scan."""
+
+    name: str
+    operators: tuple[str, ...]
+    stages: Stage
+    """Every array has a first axis over the operators."""
+    dependencies: tuple[tuple[int, ...], ...]
+    """For each operator, the earlier ones whose results it needs."""
+    repeats: Scalar = 1.0
+
+
+Block = Chain | Graph
+
+
+class Program(NamedTuple):
+    """Blocks run one after another, and so do a block's repeats."""
+
+    blocks: tuple[Block, ...]
+    memory_bytes: Scalar = 0.0
+    """DRAM that the work needs, over all dies."""
+    metrics: Mapping[str, Scalar] = {}
+    rates: Mapping[str, Scalar] = {}
+    """Metrics that are an amount divided by the time in seconds, as that amount."""
+    valid: Array | bool = True
+    """False where swept arguments contradict each other."""
+
+
+class Workload(eqx.Module):
+    """Work to predict. Numeric arguments are float leaves, so they can be swept and differentiated."""
+
+    name: ClassVar[str]
+
+    @abc.abstractmethod
+    def lower(self, chip: Chip) -> Program:
+        """The commands that run this work on `chip`."""
+
+    def replace(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with some arguments changed. As in `Chip.replace`, JAX arrays pass unchecked."""
+        changed = dataclasses.replace(self, **checked_changes(changes, specs(self), f"{self.name} argument"))
+        if not any(isinstance(value, jax.Array) for value in changes.values()):
+            changed.check()
+        return changed
+
+    def check(self) -> None:
+        """Raise InputError if concrete arguments contradict each other."""
+
+    def exact_counts(self) -> dict[str, int]:
+        """Figures that float32 would round, worked out on the host from concrete arguments."""
+        return {}
+
+    def notes(self) -> list[str]:
+        """What a user should know about these concrete arguments."""
+        return []
+
+    def ways_to_fit(self, chip: Chip) -> list[str]:
+        """Changes to the arguments, any one of which makes the work fit in the chip's memory."""
+        return []

@@ -1,0 +1,123 @@
+"""When each command of a block starts and ends. Every rule is monotonic, so a shorter command never delays another."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from perfmodel.components.numerics import Scalar, largest, overlapped
+from perfmodel.engine.program import Block, Chain, Graph, Stage
+
+
+class Queues(NamedTuple):
+    """When each of a die's in-order queues comes free, and when everything placed so far is done."""
+
+    memory_ns: Scalar = 0.0
+    engine_ns: Scalar = 0.0
+    link_ns: Scalar = 0.0
+    all_done_ns: Scalar = 0.0
+
+
+class Placed(NamedTuple):
+    spans_ns: dict[str, tuple[Scalar, Scalar]]
+    """Start and end of each of the stage's commands."""
+    done_ns: Scalar
+    added_ns: Scalar
+    """How much later the block ends for it."""
+
+
+class Schedule(NamedTuple):
+    """One repeat of a block. Multiply the times in `placed` by `stretch`."""
+
+    placed: list[Placed] | Placed
+    """A list for a chain; stacked arrays for a graph."""
+    length_ns: Array
+    stretch: Array
+    busy_ns: dict[str, Scalar]
+    dram_bytes: Scalar
+
+
+def place(stage: Stage, inputs_ns: Scalar, queues: Queues) -> tuple[Placed, Queues]:
+    """Schedule one operator whose inputs are ready at `inputs_ns`.
+
+    - Compute starts once the inputs are ready and the cores are free.
+    - The load needs no inputs, and may lead compute by as much as the buffers hold.
+    - The move needs the inputs. It shares DRAM with the load, so it follows it.
+    - Compute consumes the data as it streams in, and includes the wait for it: what is left of the
+      transfers overlaps its own time by `overlapped`.
+    - The exchange follows compute, on a queue of its own.
+    """
+    spans: dict[str, tuple[Scalar, Scalar]] = {}
+    memory_ns, engine_ns, link_ns, all_done_ns = queues
+    done_ns = inputs_ns
+    if stage.host is not None:
+        done_ns = inputs_ns = inputs_ns + stage.host.duration_ns
+        spans["host"] = (inputs_ns - stage.host.duration_ns, inputs_ns)
+    if stage.compute is not None:
+        start_ns = jnp.maximum(inputs_ns, engine_ns)
+        duration_ns = jnp.asarray(stage.compute.duration_ns)
+        if stage.load is not None and stage.move is not None:
+            load_ns = jnp.maximum(memory_ns, start_ns - stage.prefetch_ns)
+            loaded_ns = load_ns + stage.load.duration_ns
+            move_ns = jnp.maximum(loaded_ns, inputs_ns)
+            memory_ns = move_ns + stage.move.duration_ns
+            spans |= {"load": (load_ns, loaded_ns), "move": (move_ns, memory_ns)}
+            duration_ns = overlapped(duration_ns, memory_ns - start_ns, stage.overlap_exponent)
+        done_ns = engine_ns = start_ns + duration_ns
+        spans["compute"] = (start_ns, engine_ns)
+    if stage.exchange is not None:
+        send_ns = jnp.maximum(done_ns, link_ns)
+        link_ns = send_ns + stage.exchange.duration_ns
+        spans["exchange"] = (send_ns, link_ns)
+        done_ns = jnp.where(stage.exchange.duration_ns > 0, link_ns, done_ns)
+    last_ns = jnp.maximum(all_done_ns, done_ns)
+    return Placed(spans, done_ns, last_ns - all_done_ns), Queues(memory_ns, engine_ns, link_ns, last_ns)
+
+
+def schedule(block: Block) -> Schedule:
+    """Place a block's operators, starting with empty buffers.
+
+    Commands of different queues can share a resource (a prefetch and an exchange both use the mesh).
+    If that would hold one for longer than the block lasts, the whole block is stretched to match.
+    """
+    if isinstance(block, Chain):
+        stages = list(block.stages.values())
+        placed, end_ns = _place_chain(stages)
+    else:
+        stages = [jax.tree.map(jnp.sum, block.stages)]
+        placed, end_ns = _place_graph(block)
+    busy_ns: dict[str, Scalar] = {}
+    for stage in stages:
+        for command in stage.commands().values():
+            for resource, held_ns in command.busy_ns.items():
+                busy_ns[resource] = busy_ns[resource] + held_ns if resource in busy_ns else held_ns
+    length_ns = largest(end_ns, *(held_ns for resource, held_ns in busy_ns.items() if resource != "latency"))
+    stretch = length_ns / jnp.maximum(end_ns, 1e-6)
+    return Schedule(placed, length_ns, stretch, busy_ns, sum(stage.dram_bytes for stage in stages))
+
+
+def _place_chain(stages: list[Stage]) -> tuple[list[Placed] | Placed, Scalar]:
+    chain, queues = [], Queues()
+    for stage in stages:
+        placed, queues = place(stage, queues.all_done_ns, queues)
+        chain.append(placed)
+    return chain, queues.all_done_ns
+
+
+def _place_graph(graph: Graph) -> tuple[list[Placed] | Placed, Scalar]:
+    count = len(graph.operators)
+    # Rows are padded with `count`, the index of a slot that stays at time zero.
+    needs = np.full((count, max(1, *map(len, graph.dependencies))), count, dtype=np.int32)
+    for row, dependencies in zip(needs, graph.dependencies, strict=True):
+        row[: len(dependencies)] = dependencies
+
+    def step(carry: tuple[Array, Queues], operator: tuple[Array, Array, Stage]) -> tuple[tuple[Array, Queues], Placed]:
+        (done_ns, queues), (index, needed, stage) = carry, operator
+        placed, queues = place(stage, done_ns[needed].max(), queues)
+        return (done_ns.at[index].set(placed.done_ns), queues), placed
+
+    start = jnp.zeros(count + 1), Queues(*[jnp.zeros(())] * len(Queues._fields))
+    (_, queues), placed = jax.lax.scan(step, start, (jnp.arange(count), jnp.asarray(needs), graph.stages))
+    return placed, queues.all_done_ns

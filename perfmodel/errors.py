@@ -1,0 +1,54 @@
+"""The one error that bad input raises, and helpers that word it."""
+
+import difflib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+
+MOST_NAMES_LISTED = 16
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file, the place and the remedy."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put `place` (a file, a table, a flag) in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def quoted(value: object) -> str:
+    """A user's value as it appears in a message: escaped, and cut if long."""
+    text = repr(value)
+    return text if len(text) <= 200 else text[:200] + "..."
+
+
+def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest match."""
+    known = list(known)
+    message = f"unknown {what} {quoted(name)}."
+    if nearest := _nearest(str(name)[:200].lower(), known):
+        message += f" Did you mean {nearest!r}?"
+    if 0 < len(known) <= MOST_NAMES_LISTED:
+        message += f" Choose from: {', '.join(known)}."
+    return InputError(message)
+
+
+def refuse_unknown(what: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise unknown_name(what, name, known)
+
+
+def _nearest(name: str, known: list[str]) -> str | None:
+    """A close spelling, else the shortest name that contains `name` (a path without its unit), else a loose one."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    matches = (
+        difflib.get_close_matches(name, by_lower_case, n=1, cutoff=0.8)
+        or sorted((candidate for candidate in by_lower_case if len(name) > 2 and name in candidate), key=len)
+        or difflib.get_close_matches(name, by_lower_case, n=1, cutoff=0.5)
+    )
+    return by_lower_case[matches[0]] if matches else None

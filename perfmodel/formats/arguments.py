@@ -1,0 +1,75 @@
+"""Builds a workload from its name and arguments."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from perfmodel.components.fields import Quantity, checked_changes, plain_number, required, specs
+from perfmodel.engine.program import Workload
+from perfmodel.errors import InputError, located, refuse_unknown, unknown_name
+from perfmodel.formats.model_config import load_model
+from perfmodel.formats.operator_list import checked_operators, load_operators
+from perfmodel.formats.values import parsed_all
+from perfmodel.workloads import WORKLOADS
+
+# For a field that is neither a number nor a choice: the arguments that can fill it, and how each is read.
+_READERS: dict[str, dict[str, Any]] = {
+    "model": {"model": load_model},
+    "operators": {"file": load_operators, "operators": lambda entries, beside: checked_operators(entries)},
+}
+
+
+def workload(name: str, /, **arguments: Any) -> Workload:
+    """Work to predict, such as `workload("gemm", m=4096, n=4096, k=4096)`. `perfmodel list` shows them all."""
+    return build_workload(name, arguments)
+
+
+def workload_kind(name: object) -> type[Workload]:
+    if not isinstance(name, str) or name not in WORKLOADS:
+        raise unknown_name("workload", name, WORKLOADS)
+    return WORKLOADS[name]
+
+
+def build_workload(
+    name: object, arguments: Mapping[str, Any], beside: Path = Path(), *, check: bool = True
+) -> Workload:
+    """Relative paths start from the folder `beside`. Without `check`, arguments may contradict each other."""
+    kind = workload_kind(name)
+    known = specs(kind)
+    readers = {field: _READERS[field] for field in required(kind) if field in _READERS}
+    with located(name):
+        refuse_unknown("argument", arguments, [*(key for ways in readers.values() for key in ways), *known])
+        plain = {key: value for key, value in arguments.items() if key in known and value is not None}
+        fields = checked_changes(parsed_all(plain, known), known, "argument")
+        for field, ways in readers.items():
+            given = [key for key in ways if key in arguments]
+            if len(given) > 1:
+                raise InputError(f"give only one of {' and '.join(given)}.")
+            if given:
+                fields[field] = ways[given[0]](arguments[given[0]], beside)
+        if missing := [_argument_name(field) for field in required(kind) if field not in fields]:
+            raise InputError(f"missing {', '.join(missing)}. Give {' '.join(f'{key}=...' for key in missing)}")
+        built = kind(**fields)
+        if check and not any(isinstance(value, jax.Array) for value in fields.values()):
+            built.check()
+        return built
+
+
+def required_arguments(kind: type[Workload]) -> list[str]:
+    return [_argument_name(field) for field in required(kind)]
+
+
+def arguments_of(work: Workload) -> dict[str, Any]:
+    """A concrete workload's arguments, defaults included, as they are reported."""
+    named = {"model": model.name} if (model := getattr(work, "model", None)) else {}
+    return named | {
+        name: plain_number(value) if isinstance(spec, Quantity) else value
+        for name, spec in specs(work).items()
+        if (value := getattr(work, name)) is not None
+    }
+
+
+def _argument_name(field: str) -> str:
+    return next(iter(_READERS.get(field, [field])))

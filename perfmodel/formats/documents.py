@@ -1,0 +1,123 @@
+"""Reads TOML and JSON as editors save them, and checks their shape."""
+
+import codecs
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from perfmodel.errors import InputError, located, quoted, unknown_name
+
+PathLike = str | os.PathLike[str]
+
+FORMAT_VERSION = 1
+LARGEST_FILE_BYTES = 16 * 2**20
+
+
+def shipped(folder: Path) -> dict[str, Path]:
+    """The TOML files that the package ships in `folder`, by name."""
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def find(what: str, name: object, presets: Mapping[str, Path], beside: Path = Path()) -> Path:
+    """A preset by its name, else a file. A relative path starts from the folder `beside`."""
+    if isinstance(name, str) and name.lower() in presets:
+        return presets[name.lower()]
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"a {what} is a name or a path, not {quoted(name)}.")
+    path = beside / os.path.expanduser(name)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    if os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
+        return path
+    if presets and path.suffix.lower() not in (".toml", ".json") and len(Path(name).parts) <= 1:
+        raise unknown_name(what, os.fspath(name), presets)
+    neighbours = sorted(sibling.name for sibling in path.parent.glob("*") if sibling.suffix in (".toml", ".json"))
+    hint = unknown_name("file", path.name, [*presets, *neighbours])
+    raise InputError(f"no {what} at {quoted(str(path))}: {hint}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with located(path):
+        text = _read_text(path)
+        try:
+            return tomllib.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not valid TOML: {error}.") from None
+
+
+def read_json(path: Path) -> Any:
+    with located(path):
+        text = _read_text(path)
+        try:
+            return json.loads(text, object_pairs_hook=_without_repeats)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not valid JSON: {error}.") from None
+
+
+def as_table(name: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{name} must be a table of names and values, not {quoted(value)}.")
+    return dict(value)
+
+
+def as_text(name: str, value: object) -> str:
+    """Text that is safe to print: one line, with no control characters."""
+    if not isinstance(value, str):
+        raise InputError(f"{name} must be text, not {quoted(value)}.")
+    text = " ".join(value.split())
+    if not text.isprintable():
+        raise InputError(f"{name} holds a control character: {quoted(value)}. Remove it.")
+    return text
+
+
+def dotted(table: Mapping[str, Any], leaf_keys: frozenset[str] = frozenset()) -> dict[str, Any]:
+    """Flatten `[dram] stacks = 1`, `dram.stacks = 1` and `"dram.stacks" = 1` alike.
+
+    A table that has any of `leaf_keys` is a value, not a section.
+    """
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        is_section = isinstance(value, Mapping) and "." not in str(key) and leaf_keys.isdisjoint(value)
+        entries = {f"{key}.{name}": inner for name, inner in value.items()} if is_section else {str(key): value}
+        if repeated := flat.keys() & entries.keys():
+            raise InputError(f"{min(repeated)} is given twice. Remove one.")
+        flat |= entries
+    return flat
+
+
+def take_format_version(document: dict[str, Any]) -> None:
+    """Remove `format_version`, which hand-written files may leave out, and refuse one from the future."""
+    version = document.pop("format_version", FORMAT_VERSION)
+    if isinstance(version, bool) or version != FORMAT_VERSION:
+        raise InputError(
+            f"format_version is {quoted(version)}, but this perfmodel reads version {FORMAT_VERSION}. "
+            "If a later one wrote the file, upgrade."
+        )
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}.") from None
+    if len(data) > LARGEST_FILE_BYTES:
+        raise InputError(f"larger than the limit of {LARGEST_FILE_BYTES // 2**20} MiB. Is it the right file?")
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise InputError("holds NUL bytes, so it is not UTF-8 text. Save the file as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if table.setdefault(key, value) != value:
+            raise ValueError(f"{quoted(key)} is given twice, with different values")
+    return table

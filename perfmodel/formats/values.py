@@ -1,0 +1,49 @@
+"""Numbers and NAME=VALUE pairs as people type them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from perfmodel.components.fields import Quantity, Spec
+from perfmodel.errors import InputError, quoted
+
+BYTE_UNITS = {
+    "B": 1,
+    "kB": 10**3, "KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12,
+    "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40,
+}  # fmt: skip
+
+
+def parsed(name: str, value: Any, spec: Spec | None) -> Any:
+    """Turn text into a number if `spec` wants one. A name that ends in `bytes` may carry a unit, as in 64MiB."""
+    if not (isinstance(value, str) and isinstance(spec, Quantity)):
+        return value
+    digits, scale, hint = value.strip(), 1, ""
+    if name.endswith("bytes"):
+        hint = f" Its unit may be {', '.join(BYTE_UNITS)}."
+        match = re.fullmatch(r"(.*[\d.])\s?([A-Za-z]{1,3})", digits)
+        if match and match[2] in BYTE_UNITS:
+            digits, scale = match[1], BYTE_UNITS[match[2]]
+    if "," in digits:
+        hint = " Write decimals with a point, and no thousands separators."
+    try:
+        number = float(digits)
+    except ValueError:
+        raise InputError(f"{name} must be a number, not {quoted(value)}.{hint}") from None
+    return number if scale == 1 else round(number * scale, 3)
+
+
+def parsed_all(values: Mapping[str, Any], known: Mapping[str, Spec]) -> dict[str, Any]:
+    return {name: parsed(name, value, known.get(name)) for name, value in values.items()}
+
+
+def assignments(pairs: Iterable[str]) -> dict[str, str]:
+    """`["batch=8"]` as `{"batch": "8"}`."""
+    values: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not (name and equals and value):
+            raise InputError(f"expected NAME=VALUE, with no spaces around the =, but got {quoted(pair)}.")
+        if values.setdefault(name, value) != value:
+            raise InputError(f"{name} is given twice, as {quoted(values[name])} and {quoted(value)}. Keep one.")
+    return values

@@ -1,0 +1,1 @@
+"""Questions put to the model: gradients for `explain`, `vmap` for `sweep`."""

@@ -1,0 +1,20 @@
+"""Workloads. Each is a module of arguments that lowers to commands, and one line here."""
+
+from perfmodel.engine.program import Workload
+from perfmodel.workloads.attention import AttentionDecode, AttentionPrefill
+from perfmodel.workloads.d2d_transfer import D2dTransfer
+from perfmodel.workloads.gemm import Gemm
+from perfmodel.workloads.llm_step import LlmStep
+from perfmodel.workloads.operators import Operators
+
+WORKLOADS: dict[str, type[Workload]] = {
+    kind.name: kind
+    for kind in (
+        LlmStep,
+        Gemm,
+        AttentionPrefill,
+        AttentionDecode,
+        D2dTransfer,
+        Operators,
+    )
+}

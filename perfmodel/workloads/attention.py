@@ -1,0 +1,71 @@
+"""The `attention-prefill` and `attention-decode` workloads."""
+
+import abc
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from perfmodel.chips.chip import Chip
+from perfmodel.components.numerics import Scalar
+from perfmodel.engine.die import Die
+from perfmodel.engine.program import Program, Workload
+from perfmodel.errors import InputError
+from perfmodel.workloads.common import count, data_placement, data_type, single_kernel
+from perfmodel.workloads.kernels import Attention, attention_work
+
+
+class _AttentionLayer(Workload):
+    q_heads: Array = count("query heads")
+    kv_heads: Array = count("key and value heads")
+    head_dim: Array = count("elements per head")
+    batch: Array = count("sequences", default=1)
+    dtype: str = data_type("type of the queries")
+    kv_dtype: str = data_type("type of the KV cache")
+    placement: str = data_placement()
+
+    @abc.abstractmethod
+    def _new_and_cached_tokens(self) -> tuple[Scalar, Scalar]: ...
+
+    def lower(self, chip: Chip) -> Program:
+        die = Die(chip, self.placement)
+        new, cached = self._new_and_cached_tokens()
+        layer = Attention(
+            self.batch, new, cached, self.q_heads, self.kv_heads, self.head_dim, self.dtype, self.kv_dtype
+        )
+        cache_bytes = layer.cache_bytes_per_token * (cached + new)
+        return Program(
+            single_kernel(die, "attention", attention_work(die, layer, from_dram=True)),
+            memory_bytes=cache_bytes + layer.input_bytes + layer.query_bytes,
+            metrics={"kv_cache_bytes": cache_bytes},
+            rates={"tflops": layer.operations * 1e-12},
+            valid=jnp.remainder(self.q_heads, self.kv_heads) == 0,
+        )
+
+    def check(self) -> None:
+        if jnp.any(jnp.remainder(self.q_heads, self.kv_heads) != 0):
+            raise InputError(
+                f"q_heads ({self.q_heads.astype(int)}) must be a multiple of kv_heads ({self.kv_heads.astype(int)})."
+            )
+
+
+class AttentionPrefill(_AttentionLayer):
+    """One layer of causal attention over whole prompts."""
+
+    name: ClassVar[str] = "attention-prefill"
+
+    seq_len: Array = count("tokens per prompt", kw_only=True)
+
+    def _new_and_cached_tokens(self) -> tuple[Scalar, Scalar]:
+        return self.seq_len, 0.0
+
+
+class AttentionDecode(_AttentionLayer):
+    """One layer of attention for one new token of each sequence."""
+
+    name: ClassVar[str] = "attention-decode"
+
+    kv_len: Array = count("tokens per sequence, the new one included", kw_only=True)
+
+    def _new_and_cached_tokens(self) -> tuple[Scalar, Scalar]:
+        return 1.0, self.kv_len - 1
