@@ -7,7 +7,7 @@ from jax import Array
 
 from perfmodel.components.dtypes import DATA_TYPES
 from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, whole_steps
+from perfmodel.components.numerics import Scalar, computed_once, whole_steps
 
 
 def _matrix_rate(unit: str) -> Any:
@@ -60,10 +60,10 @@ def tiles_ns(compute: Compute, dtype: str, tiles: Scalar, depth: Scalar) -> Arra
     A partly filled tile costs a whole one, and a partly filled wave of tiles a whole wave.
     There is one tile shape, and a dot product is not split between cores.
     """
-    cycles = 2 * compute.tile_m * compute.tile_n / _ops_per_cycle(compute, dtype) * depth + compute.tile_fill_cycles
-    return whole_steps(tiles / compute.cores) * cycles * (1 / compute.clock_ghz)
+    step_cycles = computed_once(2 * compute.tile_m * compute.tile_n / _ops_per_cycle(compute, dtype))
+    return whole_steps(tiles / compute.cores) * (step_cycles * depth + compute.tile_fill_cycles) / compute.clock_ghz
 
 
 def vector_ns(compute: Compute, operations: Scalar) -> Array:
     """Element-wise work (softmax, norms, activations) spread evenly over one die's cores, at one rate for all types."""
-    return operations * (1 / (compute.cores * compute.clock_ghz * compute.vector_ops_per_cycle))
+    return operations / (compute.cores * compute.clock_ghz * compute.vector_ops_per_cycle)

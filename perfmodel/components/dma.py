@@ -1,10 +1,10 @@
 """A die's DMA engines."""
 
 import equinox as eqx
-import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.fields import quantity
+from perfmodel.components.numerics import smaller
 
 
 class Dma(eqx.Module):
@@ -24,4 +24,4 @@ def ns_per_byte(dma: Dma) -> Array:
 
 def in_flight_bytes(dma: Dma, buffer_bytes: Array) -> Array:
     """Bytes requested but not yet delivered: what the engines can track, if the buffers have room for it."""
-    return jnp.minimum(dma.engines * dma.in_flight_kib * 1024, buffer_bytes)
+    return smaller(dma.engines * dma.in_flight_kib * 1024, buffer_bytes)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, slowest, whole_steps
+from perfmodel.components.numerics import Scalar, larger, slowest, smaller, whole_steps
 
 
 class Dram(eqx.Module):
@@ -54,7 +54,7 @@ def service_ns_per_byte(dram: Dram, access_bytes: Scalar) -> Array:
     evenly over channels. No measurement of short or strided accesses stands behind this form.
     """
     bus_ns = whole_steps(access_bytes / dram.burst_bytes) * dram.burst_bytes / peak_gb_s(dram)
-    activate_gap_ns = jnp.maximum(dram.row_cycle_ns / dram.banks, dram.activate_window_ns / 4)
+    activate_gap_ns = larger(dram.row_cycle_ns / dram.banks, dram.activate_window_ns / 4)
     channels = dram.stacks * dram.channels * dram.enabled_share
     activate_ns = whole_steps(access_bytes / dram.row_bytes) * activate_gap_ns / channels
     refresh = 1 + dram.refresh_stall_share * dram.refresh_ns / dram.refresh_interval_ns
@@ -67,13 +67,13 @@ def turnaround_bytes(dram: Dram, read_bytes: Scalar, write_bytes: Scalar) -> Arr
     4 tau R W / (R + W), so that bandwidth falls by 1 + 4 tau r (1 - r) at a read share r.
     The form is empirical: nothing for one-way traffic, tau for a copy.
     """
-    return 4 * dram.turnaround_loss * read_bytes * (write_bytes / jnp.maximum(read_bytes + write_bytes, 1.0))
+    return 4 * dram.turnaround_loss * read_bytes * (write_bytes / larger(read_bytes + write_bytes, 1.0))
 
 
 def idle_latency_ns(dram: Dram, access_bytes: Scalar) -> Array:
     """Mean latency of a burst without load: a row hit's, plus the penalty for the share that opens a row."""
     miss_share = whole_steps(access_bytes / dram.row_bytes) / whole_steps(access_bytes / dram.burst_bytes)
-    return dram.latency_ns + dram.row_miss_ns * jnp.minimum(miss_share, 1.0)
+    return dram.latency_ns + dram.row_miss_ns * smaller(miss_share, 1.0)
 
 
 def loaded_latency_ns(dram: Dram, idle_ns: Scalar, load: Scalar) -> Array:

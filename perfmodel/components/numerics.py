@@ -14,6 +14,37 @@ _ROUNDING_SLACK = 4e-7
 _TINY = 1e-12
 
 
+def larger(first: Scalar, second: Scalar) -> Array:
+    """`jnp.maximum`, but a tie's gradient goes to `second`. Sharing it costs two divisions, which XLA won't fuse."""
+    return jnp.where(first > second, first, second)
+
+
+def smaller(first: Scalar, second: Scalar) -> Array:
+    """`jnp.minimum`, with ties as in `larger`."""
+    return jnp.where(first < second, first, second)
+
+
+@jax.custom_jvp
+def computed_once(value: Scalar) -> Array:
+    """`value` unchanged, for one that many expressions use. It changes speed, never results.
+
+    XLA's CPU compiler copies cheap arithmetic into every loop that needs it, and a backward pass has hundreds
+    of loops. It never copies a division, so dividing by a 1 that it cannot see makes it store the value, and
+    its cotangent, once.
+    """
+    return value / _hidden_one(value)
+
+
+@computed_once.defjvp
+def _computed_once_jvp(values: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    value = computed_once(values[0])
+    return value, tangents[0] / _hidden_one(value)
+
+
+def _hidden_one(value: Scalar) -> Array:
+    return jax.lax.stop_gradient(jnp.where(value == value, 1.0, value))
+
+
 @jax.custom_jvp
 def _with_trend(stepped: Array, trend: Array) -> Array:
     """The value of `stepped` with the slope of `trend`, since a staircase has no slope of its own."""
@@ -31,8 +62,8 @@ def whole_steps(ratio: ArrayLike) -> Array:
     >>> float(whole_steps(2.1)), float(jax.grad(whole_steps)(2.1)), float(jax.grad(whole_steps)(0.4))
     (3.0, 1.0, 0.0)
     """
-    ratio = jnp.maximum(ratio, 1.0)
-    return _with_trend(jnp.ceil(ratio * (1 - _ROUNDING_SLACK)), ratio)
+    ratio = larger(ratio, 1.0)
+    return computed_once(_with_trend(jnp.ceil(ratio * (1 - _ROUNDING_SLACK)), ratio))
 
 
 def round_down(ratio: Array) -> Array:
@@ -41,9 +72,10 @@ def round_down(ratio: Array) -> Array:
 
 
 def largest(*values: Scalar) -> Array:
-    return functools.reduce(jnp.maximum, values[1:], jnp.asarray(values[0]))
+    return functools.reduce(larger, values[1:], jnp.asarray(values[0]))
 
 
+@jax.custom_jvp
 def slowest(*times: Scalar) -> Array:
     """Time through parts in series that work at once: the 8-norm of their times.
 
@@ -51,10 +83,18 @@ def slowest(*times: Scalar) -> Array:
     as large. The exponent is empirical: it rounds the corner, so that a part about to limit has a gradient.
     Terms are scaled by the largest first, as their eighth powers would leave float32's range.
     """
-    scale = jax.lax.stop_gradient(largest(*times, _TINY))
+    scale = largest(*times, _TINY)
     inverse = 1 / scale
     total = sum((time * inverse) ** 8 for time in times)
-    return scale * jnp.sqrt(jnp.sqrt(jnp.sqrt(total + _TINY)))
+    return computed_once(scale * jnp.sqrt(jnp.sqrt(jnp.sqrt(total))))
+
+
+@slowest.defjvp
+def _slowest_jvp(times: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    """The slope in each term is (term / result)^7."""
+    result = slowest(*times)
+    inverse = 1 / larger(result, _TINY)
+    return result, jnp.asarray(sum((time * inverse) ** 7 * tangent for time, tangent in zip(times, tangents, strict=True)))
 
 
 def overlapped(first: Array, second: Array, exponent: Scalar) -> Array:
@@ -62,8 +102,9 @@ def overlapped(first: Array, second: Array, exponent: Scalar) -> Array:
 
     Either time may be zero. The powers go through exp and log, which XLA vectorises on a CPU.
     """
-    longer = jnp.maximum(jnp.maximum(first, second), _TINY)
-    ratio = jnp.maximum(jnp.minimum(first, second) / longer, _TINY)
+    first, second = computed_once(first), computed_once(second)
+    longer = larger(larger(first, second), _TINY)
+    ratio = larger(smaller(first, second) / longer, _TINY)
     return longer * jnp.exp(jnp.log(1 + jnp.exp(exponent * jnp.log(ratio))) / exponent)
 
 

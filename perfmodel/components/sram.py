@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, whole_steps
+from perfmodel.components.numerics import Scalar, larger, smaller, whole_steps
 
 MIB = 2**20
 ACCUMULATOR_BYTES = 4
@@ -41,9 +41,9 @@ def operand_passes(capacity_bytes: Array, m: Scalar, n: Scalar) -> tuple[Array, 
     """
     accumulators = capacity_bytes / ACCUMULATOR_BYTES
     side, inverse = jnp.sqrt(accumulators), 1 / accumulators
-    return whole_steps(n * jnp.minimum(m, side) * inverse), whole_steps(m * jnp.minimum(n, side) * inverse)
+    return whole_steps(n * smaller(m, side) * inverse), whole_steps(m * smaller(n, side) * inverse)
 
 
 def spilled_share(sram: Sram, live_bytes: Scalar) -> Array:
     """The share of an operator's inputs and outputs that shared SRAM cannot hold, and that goes through DRAM."""
-    return jnp.maximum(1 - sram.shared_mib * MIB / live_bytes, 0.0)
+    return larger(1 - sram.shared_mib * MIB / live_bytes, 0.0)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.components.numerics import round_down, whole_steps
+from perfmodel.components.numerics import larger, round_down, whole_steps
 
 
 class Grid(NamedTuple):
@@ -51,7 +51,7 @@ def all_pairs_link_load(grid: Grid) -> Array:
     Under XY routing, a link in a row carries that row's sources to all rows, and a link in a
     column carries all columns' sources to that column (Dally and Towles, 2004, chapter 3).
     """
-    return jnp.maximum(_pairs_across_middle(grid.columns) * grid.rows, _pairs_across_middle(grid.rows) * grid.columns)
+    return larger(_pairs_across_middle(grid.columns) * grid.rows, _pairs_across_middle(grid.rows) * grid.columns)
 
 
 def uniform_link_load(die: Grid, dies: Grid) -> Array:
@@ -60,7 +60,7 @@ def uniform_link_load(die: Grid, dies: Grid) -> Array:
     A router's own port counts as a link.
     """
     routers = die.columns * die.rows
-    return jnp.maximum(all_pairs_link_load(tiled(die, dies)) / (routers * dies.columns * dies.rows), 1.0) / routers
+    return larger(all_pairs_link_load(tiled(die, dies)) / (routers * dies.columns * dies.rows), 1.0) / routers
 
 
 def edge_link_load(die: Grid, dies: Grid) -> Array:
@@ -74,7 +74,7 @@ def edge_link_load(die: Grid, dies: Grid) -> Array:
     ports = whole_steps((mesh.columns - 1) / (2 * die.columns))
     along_row = ports * (mesh.columns - 1 - (ports - 1) * die.columns) / mesh.columns
     along_column = _pairs_across_middle(mesh.rows) / (mesh.rows * die.columns)
-    return jnp.maximum(jnp.maximum(along_row, along_column), 1.0) / die.rows
+    return larger(larger(along_row, along_column), 1.0) / die.rows
 
 
 def edge_mean_hops(die: Grid, dies: Grid) -> Array:

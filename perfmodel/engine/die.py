@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
+import jax
 from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
 from perfmodel.components import compute, dram, sram
-from perfmodel.components.numerics import Scalar, any_of, slowest
+from perfmodel.components.numerics import Scalar, computed_once, any_of, larger, slowest, smaller
 from perfmodel.engine import routes
 from perfmodel.engine.program import Chain, Command, Stage
 
@@ -34,30 +34,31 @@ class Die:
 
     def __init__(self, chip: Chip, placement: str, access_bytes: Scalar = routes.STREAMING_ACCESS_BYTES) -> None:
         self.chip = chip
-        self.memory = routes.memory_route(chip, placement, access_bytes)
-        self.feed = routes.feed_route(chip)
-        self.links = None if chip.d2d is None else routes.exchange_route(chip)
+        self.memory = jax.tree.map(computed_once, routes.memory_route(chip, placement, access_bytes))
+        self.feed = jax.tree.map(computed_once, routes.feed_route(chip))
+        self.links = None if chip.d2d is None else jax.tree.map(computed_once, routes.exchange_route(chip))
         self.compute, self.sram, self.dma, self.dram = (
             component_of(chip, name, "this work") for name in ("compute", "sram", "dma", "dram")
         )
-        self.share = 1 / chip.dies
-        self.working_bytes = sram.working_bytes(self.sram, self.compute.cores)
-        self.prefetch_bytes = self.compute.cores * sram.buffer_bytes(self.sram)
-        self.transfer_wait_ns = self.dma.setup_ns + self.memory.latency_ns
-        self.dispatch_ns = chip.software.operator_us * 1e3 + self.feed.latency_ns
-        self.overlap_exponent = self._overlap_exponent()
+        self.share = computed_once(1 / chip.dies)
+        self.working_bytes = computed_once(sram.working_bytes(self.sram, self.compute.cores))
+        self.prefetch_bytes = computed_once(self.compute.cores * sram.buffer_bytes(self.sram))
+        self.transfer_wait_ns = computed_once(self.dma.setup_ns + self.memory.latency_ns)
+        self.dispatch_ns = computed_once(chip.software.operator_us * 1e3 + self.feed.latency_ns)
+        self.overlap_exponent = computed_once(self._overlap_exponent())
 
     def _overlap_exponent(self) -> Array:
         """The software's, falling to 1 (no overlap) as one step's 16-bit operands come to fill half a scratchpad."""
         step_bytes = 2 * (self.compute.tile_m + self.compute.tile_n) * self.compute.tile_k
-        free_share = jnp.maximum(1 - step_bytes / sram.buffer_bytes(self.sram), 0.0)
+        free_share = larger(1 - step_bytes / sram.buffer_bytes(self.sram), 0.0)
         return 1 + (self.chip.software.overlap_exponent - 1) * free_share
 
     def operator(self, work: Work) -> Stage:
         """Load, move and compute. A transfer of no bytes takes no time."""
+        work = Work(*map(computed_once, work))
         moved_bytes = work.read_bytes + work.write_bytes
         turnaround_bytes = dram.turnaround_bytes(self.dram, work.read_bytes, work.write_bytes)
-        early_bytes = jnp.minimum(work.stored_bytes + work.read_bytes, self.prefetch_bytes)
+        early_bytes = smaller(work.stored_bytes + work.read_bytes, self.prefetch_bytes)
         load = self._transfer(work.stored_bytes)
         return Stage(
             load=load,
@@ -92,11 +93,11 @@ class Die:
         wait_ns = any_of(size_bytes) * self.transfer_wait_ns
         busy = _busy_ns(self.memory, size_bytes) | {"latency": wait_ns}
         busy["dram"] += turnaround_ns
-        return Command(wait_ns + size_bytes * self.memory.ns_per_byte + turnaround_ns, busy)
+        return Command(computed_once(wait_ns + size_bytes * self.memory.ns_per_byte + turnaround_ns), busy)
 
     def _compute(self, matrix_ns: Scalar, vector_ops: Scalar, feed_bytes: Scalar) -> Command:
         """A core does matrix and vector work in turn, while its operands stream in."""
-        matrix_ns = matrix_ns * (1 / self.chip.software.compute_efficiency)
+        matrix_ns = matrix_ns / self.chip.software.compute_efficiency
         vector_ns = compute.vector_ns(self.compute, vector_ops)
         busy = _busy_ns(self.feed, feed_bytes) | {
             "compute": matrix_ns,

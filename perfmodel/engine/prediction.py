@@ -10,7 +10,7 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip
 from perfmodel.components import dram
-from perfmodel.components.numerics import Scalar
+from perfmodel.components.numerics import Scalar, larger, smaller
 from perfmodel.engine.program import RESOURCES, Block, Chain, Workload
 from perfmodel.engine.schedule import Placed, Schedule, schedule
 
@@ -57,7 +57,7 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
     scheduled = [(block, schedule(block)) for block in program.blocks]
     time_ns = jnp.asarray(sum(block.repeats * plan.length_ns for block, plan in scheduled))
     time_s = time_ns * 1e-9
-    per_ns = 1 / jnp.maximum(time_ns, 1e-6)
+    per_ns = 1 / larger(time_ns, 1e-6)
 
     busy_ns = {
         resource: sum(block.repeats * plan.busy_ns[resource] for block, plan in scheduled if resource in plan.busy_ns)
@@ -77,7 +77,7 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
         time_s=time_s,
         fits=fits,
         # Fixed waits on different queues can overlap, so their sum alone may pass the time.
-        utilization={resource: jnp.minimum(held_ns * per_ns, 1.0) for resource, held_ns in busy_ns.items()},
+        utilization={resource: smaller(held_ns * per_ns, 1.0) for resource, held_ns in busy_ns.items()},
         metrics={name: jnp.asarray(value, dtype=time_s.dtype) for name, value in metrics.items()},
         _bottleneck_index=_longest_held(busy_ns),
         _operator_times_s=jnp.concatenate([_operator_times_ns(block, plan) for block, plan in scheduled]) * 1e-9,
@@ -99,5 +99,5 @@ def _longest_held(busy_ns: dict[str, Scalar]) -> Array:
     index, longest_ns = jnp.zeros((), jnp.int32), jnp.zeros(())
     for resource, held_ns in busy_ns.items():
         index = jnp.where(held_ns > longest_ns, list(RESOURCES).index(resource), index)
-        longest_ns = jnp.maximum(longest_ns, held_ns)
+        longest_ns = larger(longest_ns, held_ns)
     return index

@@ -7,7 +7,7 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
 from perfmodel.components import dma, dram, noc, sram, topology, ucie
-from perfmodel.components.numerics import Scalar, slowest
+from perfmodel.components.numerics import Scalar, larger, slowest
 from perfmodel.components.topology import Grid
 
 PLACEMENTS = ("local", "interleaved")
@@ -48,7 +48,7 @@ def memory_route(chip: Chip, placement: str, access_bytes: Scalar = STREAMING_AC
         round_trip_ns += 2 * ucie.latency_ns(chip.d2d) * topology.mean_hops(spread)
     in_flight_bytes = dma.in_flight_bytes(engines, cores.cores * sram.buffer_bytes(buffers))
     ns_per_byte = dram.sustained_ns_per_byte(memory, slowest(*busy.values()), round_trip_ns, in_flight_bytes)
-    busy["dma"] = jnp.maximum(busy["dma"], round_trip_ns / in_flight_bytes)
+    busy["dma"] = larger(busy["dma"], round_trip_ns / in_flight_bytes)
     return Route(ns_per_byte, busy, round_trip_ns)
 
 
@@ -64,7 +64,7 @@ def exchange_route(chip: Chip) -> Route:
         latency_ns += noc.latency_ns(chip.noc, topology.farthest_hops(topology.tiled(chip.noc.grid, dies)))
     sent_share = 1 - 1 / chip.dies
     window_ns = 2 * latency_ns / dma.in_flight_bytes(engines, jnp.asarray(jnp.inf))
-    busy["dma"] = sent_share * jnp.maximum(dma.ns_per_byte(engines), window_ns)
+    busy["dma"] = sent_share * larger(dma.ns_per_byte(engines), window_ns)
     busy["sram"] = 2 * sent_share / buffers.shared_gb_s
     return Route(slowest(*busy.values()), busy, latency_ns)
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.components.numerics import Scalar, largest, overlapped
+from perfmodel.components.numerics import Scalar, computed_once, larger, largest, overlapped
 from perfmodel.engine.program import Block, Chain, Graph, Stage
 
 
@@ -56,23 +56,23 @@ def place(stage: Stage, inputs_ns: Scalar, queues: Queues) -> tuple[Placed, Queu
         done_ns = inputs_ns = inputs_ns + stage.host.duration_ns
         spans["host"] = (inputs_ns - stage.host.duration_ns, inputs_ns)
     if stage.compute is not None:
-        start_ns = jnp.maximum(inputs_ns, engine_ns)
+        start_ns = computed_once(larger(inputs_ns, engine_ns))
         duration_ns = jnp.asarray(stage.compute.duration_ns)
         if stage.load is not None and stage.move is not None:
-            load_ns = jnp.maximum(memory_ns, start_ns - stage.prefetch_ns)
+            load_ns = larger(memory_ns, start_ns - stage.prefetch_ns)
             loaded_ns = load_ns + stage.load.duration_ns
-            move_ns = jnp.maximum(loaded_ns, inputs_ns)
-            memory_ns = move_ns + stage.move.duration_ns
+            move_ns = larger(loaded_ns, inputs_ns)
+            memory_ns = computed_once(move_ns + stage.move.duration_ns)
             spans |= {"load": (load_ns, loaded_ns), "move": (move_ns, memory_ns)}
             duration_ns = overlapped(duration_ns, memory_ns - start_ns, stage.overlap_exponent)
-        done_ns = engine_ns = start_ns + duration_ns
+        done_ns = engine_ns = computed_once(start_ns + duration_ns)
         spans["compute"] = (start_ns, engine_ns)
     if stage.exchange is not None:
-        send_ns = jnp.maximum(done_ns, link_ns)
+        send_ns = larger(done_ns, link_ns)
         link_ns = send_ns + stage.exchange.duration_ns
         spans["exchange"] = (send_ns, link_ns)
         done_ns = jnp.where(stage.exchange.duration_ns > 0, link_ns, done_ns)
-    last_ns = jnp.maximum(all_done_ns, done_ns)
+    last_ns = larger(all_done_ns, done_ns)
     return Placed(spans, done_ns, last_ns - all_done_ns), Queues(memory_ns, engine_ns, link_ns, last_ns)
 
 
@@ -93,8 +93,9 @@ def schedule(block: Block) -> Schedule:
         for command in stage.commands().values():
             for resource, held_ns in command.busy_ns.items():
                 busy_ns[resource] = busy_ns[resource] + held_ns if resource in busy_ns else held_ns
-    length_ns = largest(end_ns, *(held_ns for resource, held_ns in busy_ns.items() if resource != "latency"))
-    stretch = length_ns / jnp.maximum(end_ns, 1e-6)
+    busy_ns = {resource: computed_once(held_ns) for resource, held_ns in busy_ns.items()}
+    length_ns = largest(computed_once(end_ns), *(held_ns for resource, held_ns in busy_ns.items() if resource != "latency"))
+    stretch = length_ns / larger(end_ns, 1e-6)
     return Schedule(placed, length_ns, stretch, busy_ns, sum(stage.dram_bytes for stage in stages))
 
 

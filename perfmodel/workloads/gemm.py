@@ -2,11 +2,11 @@
 
 from typing import ClassVar
 
-import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.chips.chip import Chip
 from perfmodel.components.dtypes import element_bytes, result_bytes
+from perfmodel.components.numerics import larger, smaller
 from perfmodel.engine.die import Die
 from perfmodel.engine.program import Program, Workload
 from perfmodel.workloads.common import count, data_placement, data_type, single_kernel
@@ -31,7 +31,7 @@ class Gemm(Workload):
         die = Die(chip, self.placement)
         product = Matmul(self.m, self.n, self.k, self.dtype, self.dtype, by_rows=self.m > self.n)
         copies = chip.dies if self.placement == "local" else 1.0
-        operands = self.k * (jnp.maximum(self.m, self.n) + copies * jnp.minimum(self.m, self.n))
+        operands = self.k * (larger(self.m, self.n) + copies * smaller(self.m, self.n))
         return Program(
             single_kernel(die, "gemm", matmul_work(die, product, from_dram=True)),
             memory_bytes=operands * element_bytes(self.dtype) + self.m * self.n * result_bytes(self.dtype),

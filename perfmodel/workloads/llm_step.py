@@ -4,14 +4,13 @@ import bisect
 from typing import ClassVar
 
 import equinox as eqx
-import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
 from perfmodel.components import dram, sram
 from perfmodel.components.dtypes import element_bytes, result_bytes
 from perfmodel.components.fields import choice
-from perfmodel.components.numerics import Scalar
+from perfmodel.components.numerics import Scalar, larger
 from perfmodel.engine.die import Die, Work
 from perfmodel.engine.program import Chain, Program, Stage, Workload
 from perfmodel.workloads.common import count, data_placement, data_type
@@ -127,7 +126,7 @@ class LlmStep(Workload):
         model, buffers = self.model, component_of(chip, "sram", self.name)
         width = model.hidden + max(model.ffn_width, model.qkv_width) / chip.dies
         live_bytes = self.batch * self.new_tokens * width * result_bytes(self._input_dtype)
-        spilled_bytes = chip.dies * jnp.maximum(live_bytes - buffers.shared_mib * sram.MIB, 0.0)
+        spilled_bytes = chip.dies * larger(live_bytes - buffers.shared_mib * sram.MIB, 0.0)
         return float(model.parameters * element_bytes(self.weight_dtype)) + self._cache_bytes() + spilled_bytes
 
     def exact_counts(self) -> dict[str, int]:
