@@ -49,7 +49,7 @@ def peak_ops_per_ns(compute: Compute, dtype: str) -> Array:
 
 def padded_depth(compute: Compute, depth: Scalar) -> Array:
     """The length of a dot product, rounded up to whole steps of the matrix unit."""
-    return whole_steps(depth / compute.tile_k) * compute.tile_k
+    return whole_steps(depth * (1 / compute.tile_k)) * compute.tile_k
 
 
 def tiles_ns(compute: Compute, dtype: str, tiles: Scalar, depth: Scalar) -> Array:
@@ -61,9 +61,9 @@ def tiles_ns(compute: Compute, dtype: str, tiles: Scalar, depth: Scalar) -> Arra
     There is one tile shape, and a dot product is not split between cores.
     """
     step_cycles = computed_once(2 * compute.tile_m * compute.tile_n / _ops_per_cycle(compute, dtype))
-    return whole_steps(tiles / compute.cores) * (step_cycles * depth + compute.tile_fill_cycles) / compute.clock_ghz
+    return whole_steps(tiles * (1 / compute.cores)) * (step_cycles * depth + compute.tile_fill_cycles) * (1 / compute.clock_ghz)
 
 
 def vector_ns(compute: Compute, operations: Scalar) -> Array:
     """Element-wise work (softmax, norms, activations) spread evenly over one die's cores, at one rate for all types."""
-    return operations / (compute.cores * compute.clock_ghz * compute.vector_ops_per_cycle)
+    return operations * (1 / (compute.cores * compute.clock_ghz * compute.vector_ops_per_cycle))

@@ -63,7 +63,7 @@ def whole_steps(ratio: ArrayLike) -> Array:
     (3.0, 1.0, 0.0)
     """
     ratio = larger(ratio, 1.0)
-    return computed_once(_with_trend(jnp.ceil(ratio * (1 - _ROUNDING_SLACK)), ratio))
+    return _with_trend(jnp.ceil(ratio * (1 - _ROUNDING_SLACK)), ratio)
 
 
 def round_down(ratio: Array) -> Array:
@@ -84,8 +84,8 @@ def slowest(*times: Scalar) -> Array:
     Terms are scaled by the largest first, as their eighth powers would leave float32's range.
     """
     scale = largest(*times, _TINY)
-    inverse = 1 / scale
-    total = sum((time * inverse) ** 8 for time in times)
+    per_scale = 1 / scale
+    total = sum((time * per_scale) ** 8 for time in times)
     return computed_once(scale * jnp.sqrt(jnp.sqrt(jnp.sqrt(total))))
 
 
@@ -93,8 +93,8 @@ def slowest(*times: Scalar) -> Array:
 def _slowest_jvp(times: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     """The slope in each term is (term / result)^7."""
     result = slowest(*times)
-    inverse = 1 / larger(result, _TINY)
-    return result, jnp.asarray(sum((time * inverse) ** 7 * tangent for time, tangent in zip(times, tangents, strict=True)))
+    per_result = 1 / larger(result, _TINY)
+    return result, jnp.asarray(sum((time * per_result) ** 7 * tangent for time, tangent in zip(times, tangents, strict=True)))
 
 
 def overlapped(first: Array, second: Array, exponent: Scalar) -> Array:
@@ -105,7 +105,7 @@ def overlapped(first: Array, second: Array, exponent: Scalar) -> Array:
     first, second = computed_once(first), computed_once(second)
     longer = larger(larger(first, second), _TINY)
     ratio = larger(smaller(first, second) / longer, _TINY)
-    return longer * jnp.exp(jnp.log(1 + jnp.exp(exponent * jnp.log(ratio))) / exponent)
+    return longer * jnp.exp(jnp.log(1 + jnp.exp(exponent * jnp.log(ratio))) * (1 / exponent))
 
 
 def any_of(amount: Scalar) -> Array:

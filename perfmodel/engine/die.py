@@ -97,7 +97,7 @@ class Die:
 
     def _compute(self, matrix_ns: Scalar, vector_ops: Scalar, feed_bytes: Scalar) -> Command:
         """A core does matrix and vector work in turn, while its operands stream in."""
-        matrix_ns = matrix_ns / self.chip.software.compute_efficiency
+        matrix_ns = matrix_ns * (1 / self.chip.software.compute_efficiency)
         vector_ns = compute.vector_ns(self.compute, vector_ops)
         busy = _busy_ns(self.feed, feed_bytes) | {
             "compute": matrix_ns,
