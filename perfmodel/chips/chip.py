@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.origin import Figure, Origin
+from perfmodel.chips.origin import SET_BY_USER, Figure, Origin
 from perfmodel.chips.software import Software
 from perfmodel.components.compute import Compute
 from perfmodel.components.dma import Dma
@@ -99,7 +99,7 @@ def figures_of(chip: Chip) -> dict[str, Figure]:
         if figure is not None and _same(figure.value, value):
             figures[path] = dataclasses.replace(figure, value=value)
         else:
-            figures[path] = Figure(value, note="set by the user")
+            figures[path] = Figure(value, note=SET_BY_USER)
     return figures
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 SOURCES = ("published", "fitted", "assumed")
+SET_BY_USER = "set by the user"
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,11 @@ def tiles_ns(compute: Compute, dtype: str, tiles: Scalar, depth: Scalar) -> Arra
     There is one tile shape, and a dot product is not split between cores.
     """
     step_cycles = computed_once(2 * compute.tile_m * compute.tile_n / _ops_per_cycle(compute, dtype))
-    return whole_steps(tiles * (1 / compute.cores)) * (step_cycles * depth + compute.tile_fill_cycles) * (1 / compute.clock_ghz)
+    return (
+        whole_steps(tiles * (1 / compute.cores))
+        * (step_cycles * depth + compute.tile_fill_cycles)
+        * (1 / compute.clock_ghz)
+    )
 
 
 def vector_ns(compute: Compute, operations: Scalar) -> Array:

@@ -4,7 +4,6 @@ import equinox as eqx
 from jax import Array
 
 from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import smaller
 
 
 class Dma(eqx.Module):
@@ -22,6 +21,6 @@ def ns_per_byte(dma: Dma) -> Array:
     return 1 / (dma.engines * dma.engine_gb_s)
 
 
-def in_flight_bytes(dma: Dma, buffer_bytes: Array) -> Array:
-    """Bytes requested but not yet delivered: what the engines can track, if the buffers have room for it."""
-    return smaller(dma.engines * dma.in_flight_kib * 1024, buffer_bytes)
+def in_flight_bytes(dma: Dma) -> Array:
+    """Bytes that the engines can have requested but not yet received."""
+    return dma.engines * dma.in_flight_kib * 1024

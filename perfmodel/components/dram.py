@@ -7,6 +7,9 @@ from jax import Array
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, larger, slowest, smaller, whole_steps
 
+STREAMING_ACCESS_BYTES = float(2**20)
+"""The contiguous run in which packed tensors are read: many DRAM rows long."""
+
 
 class Dram(eqx.Module):
     """The memory attached to one die. For GDDR6, a stack is one package."""

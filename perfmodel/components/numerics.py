@@ -30,7 +30,7 @@ def computed_once(value: Scalar) -> Array:
 
     XLA's CPU compiler copies cheap arithmetic into every loop that needs it, and a backward pass has hundreds
     of loops. It never copies a division, so dividing by a 1 that it cannot see makes it store the value, and
-    its cotangent, once.
+    its cotangent, once. Where to use it is found by timing: see docs/benchmarks.md.
     """
     return value / _hidden_one(value)
 
@@ -42,6 +42,7 @@ def _computed_once_jvp(values: tuple[Array], tangents: tuple[Array]) -> tuple[Ar
 
 
 def _hidden_one(value: Scalar) -> Array:
+    """1 unless `value` is NaN, so not a constant that the compiler can fold."""
     return jax.lax.stop_gradient(jnp.where(value == value, 1.0, value))
 
 
@@ -86,7 +87,7 @@ def slowest(*times: Scalar) -> Array:
     scale = largest(*times, _TINY)
     per_scale = 1 / scale
     total = sum((time * per_scale) ** 8 for time in times)
-    return computed_once(scale * jnp.sqrt(jnp.sqrt(jnp.sqrt(total))))
+    return scale * jnp.sqrt(jnp.sqrt(jnp.sqrt(total)))
 
 
 @slowest.defjvp
@@ -94,7 +95,9 @@ def _slowest_jvp(times: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple
     """The slope in each term is (term / result)^7."""
     result = slowest(*times)
     per_result = 1 / larger(result, _TINY)
-    return result, jnp.asarray(sum((time * per_result) ** 7 * tangent for time, tangent in zip(times, tangents, strict=True)))
+    return result, jnp.asarray(
+        sum((time * per_result) ** 7 * tangent for time, tangent in zip(times, tangents, strict=True))
+    )
 
 
 def overlapped(first: Array, second: Array, exponent: Scalar) -> Array:

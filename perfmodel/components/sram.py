@@ -19,6 +19,10 @@ class Sram(eqx.Module):
     shared_gb_s: Array = quantity("rate", "shared SRAM", 1e-2, 1e8)
 
 
+def total_mib(sram: Sram, cores: Scalar) -> Array:
+    return sram.shared_mib + cores * sram.scratchpad_mib
+
+
 def buffer_bytes(sram: Sram) -> Array:
     """Half a scratchpad. A core works in one half while DMA fills the other."""
     return sram.scratchpad_mib * (MIB / 2)

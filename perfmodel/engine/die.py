@@ -7,7 +7,7 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
 from perfmodel.components import compute, dram, sram
-from perfmodel.components.numerics import Scalar, computed_once, any_of, larger, slowest, smaller
+from perfmodel.components.numerics import Scalar, any_of, computed_once, larger, slowest, smaller
 from perfmodel.engine import routes
 from perfmodel.engine.program import Chain, Command, Stage
 
@@ -32,7 +32,7 @@ class Work(NamedTuple):
 class Die:
     """A chip's costs per byte and per operation, worked out once for all of a program's operators."""
 
-    def __init__(self, chip: Chip, placement: str, access_bytes: Scalar = routes.STREAMING_ACCESS_BYTES) -> None:
+    def __init__(self, chip: Chip, placement: str, access_bytes: Scalar = dram.STREAMING_ACCESS_BYTES) -> None:
         self.chip = chip
         self.memory = jax.tree.map(computed_once, routes.memory_route(chip, placement, access_bytes))
         self.feed = jax.tree.map(computed_once, routes.feed_route(chip))
@@ -55,7 +55,6 @@ class Die:
 
     def operator(self, work: Work) -> Stage:
         """Load, move and compute. A transfer of no bytes takes no time."""
-        work = Work(*map(computed_once, work))
         moved_bytes = work.read_bytes + work.write_bytes
         turnaround_bytes = dram.turnaround_bytes(self.dram, work.read_bytes, work.write_bytes)
         early_bytes = smaller(work.stored_bytes + work.read_bytes, self.prefetch_bytes)

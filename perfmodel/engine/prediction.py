@@ -9,10 +9,11 @@ import numpy as np
 from jax import Array
 
 from perfmodel.chips.chip import Chip
-from perfmodel.components import dram
+from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.components.numerics import Scalar, larger, smaller
-from perfmodel.engine.program import RESOURCES, Block, Chain, Workload
+from perfmodel.engine.program import RESOURCES, Block, Workload, operator_names
 from perfmodel.engine.schedule import Placed, Schedule, schedule
+from perfmodel.errors import InputError
 
 
 class Prediction(eqx.Module):
@@ -48,11 +49,17 @@ class Prediction(eqx.Module):
 
 def predict(chip: Chip, workload: Workload) -> Prediction:
     """How long `workload` takes on `chip`, and why. Pure, so `jax.jit`, `grad` and `vmap` apply."""
+    if not (isinstance(chip, Chip) and isinstance(workload, Workload)):
+        raise InputError("predict takes a chip from load_chip(...), then a workload from workload(...).")
     return _predict(chip, workload)
 
 
 @jax.jit
 def _predict(chip: Chip, workload: Workload) -> Prediction:
+    for path, leaf in jax.tree.leaves_with_path({"chip": chip, "workload": workload}):
+        if jnp.ndim(leaf):
+            name = jax.tree_util.keystr(path, simple=True, separator=".")
+            raise InputError(f"{name} is an array, but predict takes one design. Map it over many with jax.vmap.")
     program = workload.lower(chip)
     scheduled = [(block, schedule(block)) for block in program.blocks]
     time_ns = jnp.asarray(sum(block.repeats * plan.length_ns for block, plan in scheduled))
@@ -68,10 +75,10 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
     fits = jnp.asarray(program.valid)
     if chip.d2d is None:
         fits &= chip.dies <= 1
-    if chip.dram is not None and "dram" in busy_ns:
+    if "dram" in busy_ns:
         metrics["dram_bytes"] = chip.dies * sum(block.repeats * plan.dram_bytes for block, plan in scheduled)
         metrics["memory_needed_bytes"] = program.memory_bytes
-        fits &= program.memory_bytes <= chip.dies * dram.capacity_bytes(chip.dram)
+        fits &= program.memory_bytes <= memory_capacity_bytes(chip)
 
     return Prediction(
         time_s=time_s,
@@ -83,10 +90,6 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
         _operator_times_s=jnp.concatenate([_operator_times_ns(block, plan) for block, plan in scheduled]) * 1e-9,
         _operators=tuple(name for block in program.blocks for name in operator_names(block)),
     )
-
-
-def operator_names(block: Block) -> tuple[str, ...]:
-    return tuple(block.stages) if isinstance(block, Chain) else block.operators
 
 
 def _operator_times_ns(block: Block, plan: Schedule) -> Array:

@@ -98,6 +98,10 @@ class Graph(NamedTuple):
 Block = Chain | Graph
 
 
+def operator_names(block: Block) -> tuple[str, ...]:
+    return tuple(block.stages) if isinstance(block, Chain) else block.operators
+
+
 class Program(NamedTuple):
     """Blocks run one after another, and so do a block's repeats."""
 

@@ -7,12 +7,10 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
 from perfmodel.components import dma, dram, noc, sram, topology, ucie
-from perfmodel.components.numerics import Scalar, larger, slowest
+from perfmodel.components.numerics import Scalar, larger, slowest, smaller
 from perfmodel.components.topology import Grid
 
 PLACEMENTS = ("local", "interleaved")
-STREAMING_ACCESS_BYTES = float(2**20)
-"""The contiguous run in which packed tensors are read: many DRAM rows long."""
 
 
 class Route(NamedTuple):
@@ -23,12 +21,13 @@ class Route(NamedTuple):
     latency_ns: Scalar
 
 
-def memory_route(chip: Chip, placement: str, access_bytes: Scalar = STREAMING_ACCESS_BYTES) -> Route:
+def memory_route(chip: Chip, placement: str, access_bytes: Scalar = dram.STREAMING_ACCESS_BYTES) -> Route:
     """Between DRAM and a die's SRAM.
 
     `local` data lies in the die's own stacks. `interleaved` data is spread over all dies' stacks, so each
     die reads 1 / dies of it from each. The slowest part sets the saturated rate, and the DMA engines' bytes in
-    flight over the whole round trip set how near it they come. Writes are costed as reads.
+    flight over the whole round trip set how near it they come. No more can be in flight than the buffers
+    have room for. Writes are costed as reads.
     """
     memory, engines, buffers, cores = (
         component_of(chip, name, "this work") for name in ("dram", "dma", "sram", "compute")
@@ -46,14 +45,14 @@ def memory_route(chip: Chip, placement: str, access_bytes: Scalar = STREAMING_AC
         link_ns = ucie.useful_ns_per_byte(chip.d2d, writing=False, both_ways=True)
         busy["d2d"] = link_ns * topology.all_pairs_link_load(spread) / chip.dies
         round_trip_ns += 2 * ucie.latency_ns(chip.d2d) * topology.mean_hops(spread)
-    in_flight_bytes = dma.in_flight_bytes(engines, cores.cores * sram.buffer_bytes(buffers))
+    in_flight_bytes = smaller(dma.in_flight_bytes(engines), cores.cores * sram.buffer_bytes(buffers))
     ns_per_byte = dram.sustained_ns_per_byte(memory, slowest(*busy.values()), round_trip_ns, in_flight_bytes)
     busy["dma"] = larger(busy["dma"], round_trip_ns / in_flight_bytes)
     return Route(ns_per_byte, busy, round_trip_ns)
 
 
 def exchange_route(chip: Chip) -> Route:
-    """Shared SRAM to shared SRAM, each die writing 1 / dies of a buffer to each other die. Costs are per byte of buffer."""
+    """Per byte of a buffer in shared SRAM, of which each die writes 1 / dies to each other die."""
     link, engines, buffers = (component_of(chip, name, "an exchange between dies") for name in ("d2d", "dma", "sram"))
     dies = topology.die_grid(chip.dies)
     latency_ns = ucie.latency_ns(link) * topology.farthest_hops(dies)
@@ -63,7 +62,7 @@ def exchange_route(chip: Chip) -> Route:
         busy["noc"] = noc.link_ns_per_byte(chip.noc) * topology.uniform_link_load(chip.noc.grid, dies)
         latency_ns += noc.latency_ns(chip.noc, topology.farthest_hops(topology.tiled(chip.noc.grid, dies)))
     sent_share = 1 - 1 / chip.dies
-    window_ns = 2 * latency_ns / dma.in_flight_bytes(engines, jnp.asarray(jnp.inf))
+    window_ns = 2 * latency_ns / dma.in_flight_bytes(engines)
     busy["dma"] = sent_share * larger(dma.ns_per_byte(engines), window_ns)
     busy["sram"] = 2 * sent_share / buffers.shared_gb_s
     return Route(slowest(*busy.values()), busy, latency_ns)

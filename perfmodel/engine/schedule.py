@@ -94,7 +94,9 @@ def schedule(block: Block) -> Schedule:
             for resource, held_ns in command.busy_ns.items():
                 busy_ns[resource] = busy_ns[resource] + held_ns if resource in busy_ns else held_ns
     busy_ns = {resource: computed_once(held_ns) for resource, held_ns in busy_ns.items()}
-    length_ns = largest(computed_once(end_ns), *(held_ns for resource, held_ns in busy_ns.items() if resource != "latency"))
+    length_ns = largest(
+        computed_once(end_ns), *(held_ns for resource, held_ns in busy_ns.items() if resource != "latency")
+    )
     stretch = length_ns / larger(end_ns, 1e-6)
     return Schedule(placed, length_ns, stretch, busy_ns, sum(stage.dram_bytes for stage in stages))
 

@@ -7,7 +7,8 @@ import equinox as eqx
 from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
-from perfmodel.components import dram, sram
+from perfmodel.chips.figures import memory_capacity_bytes
+from perfmodel.components import sram
 from perfmodel.components.dtypes import element_bytes, result_bytes
 from perfmodel.components.fields import choice
 from perfmodel.components.numerics import Scalar, larger
@@ -146,7 +147,7 @@ class LlmStep(Workload):
         return notes
 
     def ways_to_fit(self, chip: Chip) -> list[str]:
-        capacity_bytes = chip.dies * dram.capacity_bytes(component_of(chip, "dram", self.name))
+        capacity_bytes = memory_capacity_bytes(chip)
 
         def fits(name: str, value: object) -> bool:
             return bool(self.replace({name: value})._memory_bytes(chip) <= capacity_bytes)

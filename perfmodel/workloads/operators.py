@@ -11,10 +11,10 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip
 from perfmodel.components import compute
+from perfmodel.components.dram import STREAMING_ACCESS_BYTES
 from perfmodel.components.numerics import any_of
 from perfmodel.engine.die import Die, Work
 from perfmodel.engine.program import Chain, Graph, Program, Workload
-from perfmodel.engine.routes import STREAMING_ACCESS_BYTES
 from perfmodel.workloads.common import count, data_placement
 
 OWN_STAGES = ("launch", "sync")

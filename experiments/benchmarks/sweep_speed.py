@@ -1,0 +1,191 @@
+"""Sweep, gradient and start-up speed, each as a ratio to a peer or a baseline in the same run.
+
+    python experiments/benchmarks/sweep_speed.py --peer-script PEER_RATE.py --peer-python PYTHON
+
+docs/benchmarks.md has the method and the current figures. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+STUDY = "llama-70b-decode"
+PERFMODEL = [sys.executable, "-m", "perfmodel"]
+PREDICT = [*PERFMODEL, "predict", "rebel100", "llm-step", "model=llama-3.1-70b", "weight_dtype=fp8", "batch=8"]
+TRIVIAL_JIT = [sys.executable, "-c", "import jax; jax.jit(lambda x: x + 1)(1.0).block_until_ready()"]
+CHUNK_SIZES = (4096, 8192, 16384)
+ROUNDS = 5
+TIME_LIMIT_S = 600
+
+
+class Finished(NamedTuple):
+    output: str
+    wall_s: float
+    peak_gb: float
+
+
+class Check(NamedTuple):
+    name: str
+    value: float
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least or 0) <= self.value <= (self.at_most or float("inf"))
+
+
+def run(command: list[str], cache: Path) -> Finished:
+    """A fresh process, with Python's bytecode cache on as it is for a user, and perfmodel's own in `cache`."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    started = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output:
+        limited = ["timeout", str(TIME_LIMIT_S), *command]
+        process = subprocess.Popen(limited, stdout=output, env=environment | {"PERFMODEL_CACHE_DIR": str(cache)})
+        _, status, usage = os.wait4(process.pid, 0)
+        wall_s = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}")
+        output.seek(0)
+        return Finished(output.read(), wall_s, usage.ru_maxrss * 1024 / 1e9)
+
+
+def sweep(scratch: Path, *options: str) -> tuple[dict[str, Any], Finished]:
+    """The `sweep` command as a user first runs it: nothing cached, and every point written."""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        finished = run(
+            [*PERFMODEL, "sweep", STUDY, "--out", f"{folder}/out", "--json", *options], Path(folder, "cache")
+        )
+    return json.loads(finished.output), finished
+
+
+def written_points_per_s(summary: dict[str, Any]) -> float:
+    return summary["points"] / (summary["points"] / summary["points_per_s"] + summary["write_s"])
+
+
+def against_peer(peer_command: list[str], scratch: Path) -> list[Check]:
+    """The peer runs before and after, and its better rate counts. Ours is the median of three runs of the full grid."""
+    before = json.loads(run(peer_command, scratch).output)["aiconfigurator"]
+    summaries = [sweep(scratch)[0] for _ in range(3)]
+    peer = max(before, json.loads(run(peer_command, scratch).output)["aiconfigurator"])
+    evaluated = statistics.median(summary["points_per_s"] for summary in summaries)
+    written = statistics.median(map(written_points_per_s, summaries))
+    return [
+        Check("aiconfigurator, points/s", peer),
+        Check(f"sweep over {len(summaries[0]['study']['vary'])} axes, points/s", evaluated),
+        Check("sweep / aiconfigurator", evaluated / peer, at_least=200),
+        Check("sweep with results written, points/s", written),
+        Check("sweep with results written / aiconfigurator", written / peer, at_least=133),
+    ]
+
+
+def scaling(scratch: Path) -> list[Check]:
+    (small, small_run), (large, large_run) = (sweep(scratch, "--samples", points) for points in ("1e7", "1e8"))
+    return [
+        Check("10^7 points, whole command, s", small_run.wall_s),
+        Check("10^8 points, whole command, s", large_run.wall_s),
+        Check("10^8 / 10^7 points, whole command", large_run.wall_s / small_run.wall_s, at_most=11),
+        Check(
+            "10^8 / 10^7 points, evaluating and writing",
+            10 * written_points_per_s(small) / written_points_per_s(large),
+            at_most=11,
+        ),
+        Check("10^8 points, peak memory, GB", large_run.peak_gb, at_most=2),
+        Check("10^8 / 10^7 points, peak memory", large_run.peak_gb / small_run.peak_gb, at_most=1.1),
+    ]
+
+
+def start_up(scratch: Path) -> list[Check]:
+    cache = scratch / "cache"
+    first_s = run(PREDICT, cache).wall_s
+    pairs = [(run(PREDICT, cache).wall_s, run(TRIVIAL_JIT, cache).wall_s) for _ in range(ROUNDS)]
+    predict_s, trivial_s = map(statistics.median, zip(*pairs, strict=True))
+    return [
+        Check("first predict command, s", first_s),
+        Check("repeated predict command, s", predict_s),
+        Check("repeated predict / trivial jitted function", predict_s / trivial_s, at_most=2),
+    ]
+
+
+def gradient() -> list[Check]:
+    """Plain `jit(vmap(...))` on the study's designs: the time alone, and with its gradient in every chip parameter."""
+    import jax
+
+    import perfmodel as pm
+    from perfmodel.formats.study_file import load_study
+    from perfmodel.studies.evaluator import usable_cores
+
+    study = load_study(STUDY, sample={"points": max(CHUNK_SIZES)})
+
+    def time_s(chip: pm.Chip, workload: pm.Workload) -> jax.Array:
+        return pm.predict(chip, workload).time_s
+
+    def timer(function: Callable[..., Any], chunk: int) -> Callable[[], float]:
+        designs = study.space.designs(jax.numpy.asarray(study.space.origin(0)), chunk)
+        compiled = jax.jit(jax.vmap(lambda values: function(*study.design(values)))).lower(designs).compile()
+        calls = 2**19 // chunk
+
+        def evaluate(_: int) -> None:
+            jax.block_until_ready(compiled(designs))
+
+        def points_per_s() -> float:
+            started = time.perf_counter()
+            with ThreadPoolExecutor(usable_cores()) as pool:
+                list(pool.map(evaluate, range(calls)))
+            return calls * chunk / (time.perf_counter() - started)
+
+        return points_per_s
+
+    timers = [[timer(function, chunk) for chunk in CHUNK_SIZES] for function in (time_s, jax.value_and_grad(time_s))]
+    rounds = [[max(each() for each in sizes) for sizes in timers] for _ in range(ROUNDS)]
+    forward, both = map(statistics.median, zip(*rounds, strict=True))
+    return [
+        Check("time alone, points/s", forward),
+        Check(f"time and its gradient in {len(study.chip.parameters())} parameters, points/s", both),
+        Check("value and gradient, in forward passes", forward / both, at_most=5),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--peer-script", help='prints {"aiconfigurator": points a second} as JSON')
+    parser.add_argument("--peer-python", default=sys.executable, help="the interpreter that has the peers installed")
+    parser.add_argument("--scratch", type=Path, help="a folder with 7 GB free (default: the system's temporary one)")
+    parser.add_argument("--only", nargs="+", choices=("peer", "scaling", "start-up", "gradient"))
+    arguments = parser.parse_args()
+    if not arguments.peer_script and "peer" in (arguments.only or ["peer"]):
+        parser.error("give --peer-script, or leave the peer out with --only")
+
+    missed = False
+    with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+        # The gradient comes last: it loads JAX here, and a child's peak memory starts from its parent's.
+        parts: dict[str, Callable[[], list[Check]]] = {
+            "peer": lambda: against_peer([arguments.peer_python, arguments.peer_script], Path(folder)),
+            "scaling": lambda: scaling(Path(folder)),
+            "start-up": lambda: start_up(Path(folder)),
+            "gradient": gradient,
+        }
+        for name, part in parts.items():
+            for check in part() if name in (arguments.only or parts) else []:
+                target = f">= {check.at_least}" if check.at_least else f"<= {check.at_most}" if check.at_most else ""
+                verdict = target and ("met" if check.met else "MISSED")
+                print(
+                    f"{check.name:<56}{check.value:>14,.{2 if check.value < 100 else 0}f}  {target:<8}{verdict}",
+                    flush=True,
+                )
+                missed |= not check.met
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()

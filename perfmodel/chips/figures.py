@@ -1,0 +1,58 @@
+"""Data-sheet totals that follow from a chip's parameters, and flags for values outside a standard."""
+
+from perfmodel.chips.chip import Chip
+from perfmodel.components import compute, dram, sram, ucie
+from perfmodel.components.dtypes import DTYPE_NAMES
+from perfmodel.components.fields import plain_number
+from perfmodel.components.numerics import Scalar
+
+UCIE_MODULES = (1, 2, 4)
+UCIE_LANE_RATES_GBPS = (4, 8, 12, 16, 24, 32, 48, 64)
+
+
+def totals(chip: Chip) -> dict[str, Scalar]:
+    """Figures for the whole chip; those of UCIe are for one link, each way."""
+    figures: dict[str, Scalar] = {}
+    if chip.compute is not None:
+        figures["cores"] = chip.dies * chip.compute.cores
+        for dtype in DTYPE_NAMES:
+            if compute.unit_for(chip.compute, dtype) == dtype:
+                figures[f"{dtype}_peak_tflops"] = chip.dies * compute.peak_ops_per_ns(chip.compute, dtype) / 1e3
+        if chip.sram is not None:
+            figures["sram_mib"] = chip.dies * sram.total_mib(chip.sram, chip.compute.cores)
+    if chip.dram is not None:
+        idle_ns = dram.idle_latency_ns(chip.dram, chip.dram.burst_bytes)
+        figures |= {
+            "dram_capacity_gb": memory_capacity_bytes(chip) / 1e9,
+            "dram_peak_gb_s": chip.dies * dram.peak_gb_s(chip.dram),
+            "dram_saturated_gb_s": chip.dies / dram.service_ns_per_byte(chip.dram, dram.STREAMING_ACCESS_BYTES),
+            "dram_idle_latency_ns": idle_ns,
+            "dram_latency_at_90pct_load_ns": dram.loaded_latency_ns(chip.dram, idle_ns, 0.9),
+        }
+    if chip.d2d is not None:
+        figures |= {
+            "d2d_raw_gb_s": ucie.raw_gb_s(chip.d2d),
+            "d2d_useful_gb_s": 1 / ucie.useful_ns_per_byte(chip.d2d, writing=True, both_ways=True),
+            "d2d_latency_ns": ucie.latency_ns(chip.d2d),
+            "d2d_pj_per_bit": ucie.energy_pj_per_bit(chip.d2d),
+            "d2d_edge_mm": ucie.edge_mm(chip.d2d),
+        }
+    return figures
+
+
+def memory_capacity_bytes(chip: Chip) -> Scalar:
+    return 0.0 if chip.dram is None else chip.dies * dram.capacity_bytes(chip.dram)
+
+
+def outside_standards(chip: Chip) -> list[str]:
+    """A sentence for each value of a concrete chip that UCIe 3.0 does not allow. The model still takes it."""
+    if chip.d2d is None:
+        return []
+    lanes = ucie.PACKAGES[chip.d2d.package].module_lanes
+    allowed = {"modules": UCIE_MODULES, "lanes": (lanes // 2, lanes), "lane_rate_gbps": UCIE_LANE_RATES_GBPS}
+    return [
+        f"d2d.{name} = {value:g} is outside UCIe 3.0, which allows {', '.join(map(str, values))} "
+        f"on the {chip.d2d.package} package."
+        for name, values in allowed.items()
+        if (value := plain_number(getattr(chip.d2d, name))) not in values
+    ]

@@ -1,0 +1,115 @@
+"""What `list` and `show` say, as JSON values and as tables."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from perfmodel.chips.chip import PARAMETERS, Chip, figures_of, origin_of
+from perfmodel.chips.figures import outside_standards, totals
+from perfmodel.components.fields import Choice, plain_number, specs
+from perfmodel.engine.program import Workload
+from perfmodel.formats.arguments import required_arguments
+from perfmodel.formats.chip_file import CHIP_PRESETS, SOFTWARE_PROFILES
+from perfmodel.formats.documents import FORMAT_VERSION, read_toml
+from perfmodel.formats.study_file import EXAMPLE_STUDIES
+from perfmodel.report import units
+from perfmodel.report.terminal import console, print_notes, print_table
+from perfmodel.workloads import WORKLOADS
+from perfmodel.workloads.decoder import MODELS
+
+
+def catalogue() -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "chips": {name: {"description": read_toml(path)["description"]} for name, path in CHIP_PRESETS.items()},
+        "software": {name: {"description": read_toml(path)["description"]} for name, path in SOFTWARE_PROFILES.items()},
+        "workloads": {name: _describe_workload(kind) for name, kind in WORKLOADS.items()},
+        "models": {name: {"model_parameters": model.parameters} for name, model in MODELS.items()},
+        "studies": {name: {"path": str(path)} for name, path in EXAMPLE_STUDIES.items()},
+    }
+
+
+def _describe_workload(kind: type[Workload]) -> dict[str, Any]:
+    defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+    known, needed = specs(kind), required_arguments(kind)
+    arguments: dict[str, dict[str, Any]] = {name: {"required": True} for name in needed}
+    for name, spec in known.items():
+        entry = arguments.setdefault(name, {"required": False, "default": defaults[name]})
+        entry["meaning"] = spec.noun
+        if isinstance(spec, Choice):
+            entry["options"] = list(spec.options)
+    return {"description": (kind.__doc__ or "").splitlines()[0], "arguments": arguments}
+
+
+def print_catalogue(listed: Mapping[str, Any]) -> None:
+    out = console()
+    for key, header in (("chips", "Chip"), ("software", "Software profile")):
+        print_table(out, (header, ""), ((name, entry["description"]) for name, entry in listed[key].items()))
+    workloads = (
+        (name, f"{entry['description']}\n{' '.join(_usage(*each) for each in entry['arguments'].items())}")
+        for name, entry in listed["workloads"].items()
+    )
+    print_table(out, ("Workload", "Arguments, with [optional=default]"), workloads)
+    models = ((name, units.number(entry["model_parameters"])) for name, entry in listed["models"].items())
+    print_table(out, ("Model (or the path of a config.json)", "Parameters"), models, " r")
+    print_table(out, ("Example study", "File"), ((name, entry["path"]) for name, entry in listed["studies"].items()))
+
+
+def _usage(name: str, argument: Mapping[str, Any]) -> str:
+    if argument["required"]:
+        return f"{name}=..."
+    options = argument.get("options", [])
+    default = "|".join(options) if len(options) == 2 else argument["default"]
+    return f"[{name}={'...' if default is None else default}]"
+
+
+def chip_sheet(chip: Chip) -> dict[str, Any]:
+    origin = origin_of(chip)
+    parameters, choices = {}, {}
+    for path, figure in figures_of(chip).items():
+        spec = PARAMETERS[path]
+        entry = {"value": figure.value, "source": figure.source, "note": figure.note}
+        if isinstance(spec, Choice):
+            choices[path] = entry | {"options": list(spec.options)}
+        else:
+            plausible = figure.range or (figure.value, figure.value)
+            parameters[path] = entry | {"range": list(plausible), "bounds": [spec.low, spec.high]}
+    return {
+        "format_version": FORMAT_VERSION,
+        "chip": origin.name,
+        "description": origin.description,
+        "software": origin.software,
+        "totals": {name: plain_number(value) for name, value in jax.jit(totals)(chip).items()},
+        "parameters": parameters,
+        "choices": choices,
+        "notes": outside_standards(chip),
+    }
+
+
+def print_chip_sheet(sheet: Mapping[str, Any]) -> None:
+    out = console()
+    out.print(": ".join(filter(None, (sheet["chip"], sheet["description"]))), style="bold")
+    out.print(f"Software profile: {sheet['software']}")
+    totals = ((name, units.number(value)) for name, value in sheet["totals"].items())
+    print_table(out, ("Total (d2d: one link, each way)", "Value"), totals, " r")
+    entries = sheet["parameters"] | sheet["choices"]
+    rows = (
+        (path, _value(entry["value"]), _alternatives(entry), entry["source"], entry["note"])
+        for path in PARAMETERS
+        if (entry := entries.get(path))
+    )
+    print_table(out, ("Parameter (per die)", "Value", "Range", "Source", "Basis"), rows, " r")
+    print_notes(out, sheet["notes"])
+
+
+def _value(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:g}"
+
+
+def _alternatives(entry: Mapping[str, Any]) -> str:
+    if "options" in entry:
+        return ", ".join(entry["options"])
+    low, high = entry["range"]
+    return f"{low:g}" if low == high else f"{low:g} to {high:g}"

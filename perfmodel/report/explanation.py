@@ -1,0 +1,77 @@
+"""What `explain` says, as JSON values and in plain words."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from perfmodel.chips.chip import QUANTITIES, Chip
+from perfmodel.components.fields import plain_number
+from perfmodel.engine.program import Workload
+from perfmodel.report import units
+from perfmodel.report.terminal import console, print_inputs, print_notes, print_outcome, print_table
+from perfmodel.studies.context import context, outcome
+from perfmodel.studies.explain import LEAST_GAIN, explain
+
+
+def explanation_report(chip: Chip, workload: Workload) -> dict[str, Any]:
+    found = explain(chip, workload)
+    return {
+        **context(chip, workload),
+        **outcome(chip, workload, found.prediction),
+        "values": {path: plain_number(leaf) for path, leaf in chip.parameters().items()},
+        "elasticity": found.elasticity,
+        "ten_percent": {path: asdict(change) for path, change in found.ten_percent.items()},
+        "counts": {path: {side: asdict(each) for side, each in sides.items()} for path, sides in found.counts.items()},
+        "headroom": {path: asdict(change) for path, change in found.headroom.items()},
+    }
+
+
+def print_explanation(report: Mapping[str, Any], top: int) -> None:
+    out = console()
+    print_inputs(out, report)
+    print_outcome(out, report)
+    ranked = list(report["ten_percent"])[:top]
+    rows = (
+        (path, f"{report['elasticity'][path]:+.3f}", _in_words(report, path), _how_far(report, path)) for path in ranked
+    )
+    print_table(out, ("Parameter", "Elasticity", "What a change gives", "How far it helps"), rows, " r")
+
+    def effect(path: str) -> float:
+        return max(abs(change["time_change"]) for change in report["counts"][path].values())
+
+    counts = sorted((path for path in report["counts"] if effect(path) >= LEAST_GAIN), key=effect, reverse=True)
+    count_rows = (_count_row(report, path) for path in counts[:top])
+    if counts:
+        print_table(out, ("Count", "Now", "Elasticity", "One more", "One fewer", "How far it helps"), count_rows, " rr")
+    hidden = len(report["elasticity"]) - len(ranked) - len(counts[:top])
+    out.print(
+        f"\nElasticity is d ln time / d ln value. {hidden} parameters with less effect, or at a bound, are in --json."
+    )
+    print_notes(out, report["notes"])
+
+
+def _in_words(report: Mapping[str, Any], path: str) -> str:
+    change, spec = report["ten_percent"][path], QUANTITIES[path]
+    moved = change["value"] / report["values"][path] - 1
+    return f"{100 * abs(moved):.2g}% {spec.changed(moved > 0)}: {units.time_change(change['time_change'])}"
+
+
+def _count_row(report: Mapping[str, Any], path: str) -> tuple[str, ...]:
+    sides = report["counts"][path]
+    effects = (_effect(report, sides[side]) if side in sides else "-" for side in ("one_more", "one_fewer"))
+    now, elasticity = units.number(report["values"][path]), f"{report['elasticity'][path]:+.3f}"
+    return path, now, elasticity, *effects, _how_far(report, path)
+
+
+def _effect(report: Mapping[str, Any], change: Mapping[str, Any]) -> str:
+    fit = "" if change["fits"] == report["fits"] else ", fits" if change["fits"] else ", does not fit"
+    return units.time_change(change["time_change"]) + fit
+
+
+def _how_far(report: Mapping[str, Any], path: str) -> str:
+    if path not in report["headroom"]:
+        return "no further"
+    change = report["headroom"][path]
+    then = "" if change["bottleneck"] == report["bottleneck"] else f", then {change['bottleneck']} limits"
+    value = change["value"] if QUANTITIES[path].is_count else float(f"{change['value']:.3g}")
+    return f"to {units.number(value)}: {_effect(report, change)}{then}"

@@ -1,0 +1,92 @@
+"""What `predict` says, as JSON values and as tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from perfmodel.chips.chip import Chip
+from perfmodel.engine.prediction import predict
+from perfmodel.engine.program import RESOURCES, Workload
+from perfmodel.engine.timeline import timeline
+from perfmodel.report import units
+from perfmodel.report.terminal import console, print_inputs, print_notes, print_outcome, print_table
+from perfmodel.studies.context import context, outcome
+
+MOST_OPERATORS_SHOWN = 24
+
+_METRIC_LABELS = {
+    "model_parameters": "Model parameters",
+    "weight_bytes": "Weights",
+    "kv_cache_bytes": "KV cache",
+    "kv_bytes_per_token": "KV bytes per token",
+    "memory_needed_bytes": "DRAM needed",
+    "memory_capacity_bytes": "DRAM on the chip",
+    "dram_bytes": "DRAM traffic",
+    "tflops": "Useful TFLOPS",
+    "bandwidth_gb_s": "Bandwidth, GB/s",
+    "latency_ns": "Latency, ns",
+    "flit_efficiency": "Flit efficiency",
+    "protocol_efficiency": "Protocol efficiency",
+    "energy_pj_per_bit": "Energy, pJ per bit on the wire",
+    "link_edge_mm": "Die edge per link, mm",
+}
+
+
+def prediction_report(chip: Chip, workload: Workload, *, commands: bool = False) -> dict[str, Any]:
+    prediction = jax.device_get(predict(chip, workload))
+    report = context(chip, workload) | outcome(chip, workload, prediction)
+    report |= _floats(prediction.metrics) | workload.exact_counts()
+    report |= {
+        "utilization": _floats(prediction.utilization),
+        "time_by_operator_s": _floats(prediction.time_by_operator_s),
+    }
+    if commands:
+        report["blocks"] = [
+            block._asdict() | {"commands": [command._asdict() for command in block.commands]}
+            for block in timeline(chip, workload)
+        ]
+    return report
+
+
+def print_prediction(report: Mapping[str, Any]) -> None:
+    out = console()
+    print_inputs(out, report)
+    print_outcome(out, report)
+    metrics = ((label, units.by_name(name, report[name])) for name, label in _METRIC_LABELS.items() if name in report)
+    print_table(out, ("Figure", "Value"), metrics, " r")
+    operators = (
+        (name, units.duration(time_s), units.percent(time_s / report["time_s"])) for name, time_s in _operators(report)
+    )
+    print_table(out, ("Operator", "Time", "Share"), operators, " rr")
+    busiest = sorted(report["utilization"].items(), key=lambda entry: -entry[1])
+    print_table(
+        out, ("Resource", "Busy", ""), ((name, units.percent(share), RESOURCES[name]) for name, share in busiest), " r"
+    )
+    for block in report.get("blocks", []):
+        out.print(
+            f"\nEach die runs {block['name']}: {block['repeats']} x {units.duration(block['length_s'])}", style="bold"
+        )
+        headers = ("#", "Operator", "Command", "Start", "End", "After", "Streams from")
+        print_table(out, headers, (_command_row(*each) for each in enumerate(block["commands"])), "r  rr")
+    print_notes(out, report["notes"])
+
+
+def _operators(report: Mapping[str, Any]) -> list[tuple[str, float]]:
+    """In program order; of a long list, the slowest and one row for the rest."""
+    times_s = list(report["time_by_operator_s"].items())
+    if len(times_s) <= MOST_OPERATORS_SHOWN:
+        return times_s
+    times_s.sort(key=lambda entry: -entry[1])
+    rest = times_s[MOST_OPERATORS_SHOWN - 1 :]
+    return [*times_s[: MOST_OPERATORS_SHOWN - 1], (f"{len(rest):,} others", sum(time_s for _, time_s in rest))]
+
+
+def _command_row(index: int, command: Mapping[str, Any]) -> tuple[str, ...]:
+    times = (units.duration(command[key]) for key in ("start_s", "end_s"))
+    links = (", ".join(map(str, command[key])) for key in ("after", "streams_from"))
+    return str(index), command["operator"], command["kind"], *times, *links
+
+
+def _floats(values: Mapping[str, Any]) -> dict[str, float]:
+    return {name: float(value) for name, value in values.items()}

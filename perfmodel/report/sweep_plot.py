@@ -1,0 +1,112 @@
+"""A sweep's picture: for each axis, the objective and what limits it."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from perfmodel.chips.chip import origin_of
+from perfmodel.engine.program import RESOURCES
+from perfmodel.report import units
+from perfmodel.studies.space import Study
+from perfmodel.studies.tally import Tally
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_GROUPS = 33
+MOST_TICKS = 7
+PANELS_ACROSS = 4
+INFEASIBLE = "does not fit, or breaks a limit"
+_INK, _GREY = "#1f3b5c", "#dddddd"
+
+
+def plot_sweep(study: Study, tally: Tally, path: Path) -> None:
+    """Drawn from the tally's random sample of the points. The star is the best of all of them."""
+    from matplotlib.figure import Figure
+
+    sample, metric, paths = tally.sample, study.goal.metric, list(study.space.axes)
+    across = min(PANELS_ACROSS, math.ceil(len(paths) / math.ceil(len(paths) / PANELS_ACROSS)))
+    down = math.ceil(len(paths) / across)
+    figure = Figure(figsize=(max(3.3 * across, 8), 3.4 * down + 1.2), layout="constrained")
+    grid = figure.add_gridspec(2 * down, across, height_ratios=[3, 1] * down)
+    label, scale = metric, 1.0
+    if metric == "time_s":
+        unit, scale = units.time_unit(float(np.median(sample[metric])))
+        label = f"time, {unit}"
+    objective = np.where(sample["feasible"], sample[metric] / scale, np.nan)
+    limiter = np.where(sample["feasible"], sample["bottleneck"], len(RESOURCES))
+
+    first = None
+    for index, name in enumerate(paths):
+        row, column = divmod(index, across)
+        upper = figure.add_subplot(grid[2 * row, column], sharey=first)
+        lower = figure.add_subplot(grid[2 * row + 1, column], sharex=upper)
+        first = first or upper
+        centres, groups = _grouped(sample[name])
+        _draw_objective(upper, objective, groups, len(centres), study.goal.maximize)
+        if len(tally.best[name]):
+            place = np.interp(tally.best[name][0], centres, np.arange(len(centres)))
+            upper.plot(place, tally.best[metric][0] / scale, "k*", markersize=11, label="best design")
+        _draw_limiters(lower, limiter, groups, centres)
+        lower.set_xlabel(name)
+        upper.tick_params(labelbottom=False)
+        if column == 0:
+            upper.set_ylabel(label)
+            lower.set_ylabel("limited by")
+
+    assert first is not None
+    _choose_scale(first, objective[sample["feasible"]])
+    entries = {
+        text: handle for axes in figure.axes[:2] for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=max(4, 2 * across), frameon=False)
+    drawn = "" if len(objective) >= study.space.points else f", drawn from a random {len(objective):,}"
+    title = f"{study.workload.name} on {origin_of(study.chip).name}: {study.space.points:,} designs{drawn}"
+    figure.suptitle(title, parse_math=False)
+    figure.savefig(path, dpi=110)
+
+
+def _grouped(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A group for each distinct value, or for each equal share of the points if there are many."""
+    centres, groups = np.unique(values, return_inverse=True)
+    if len(centres) <= MOST_GROUPS:
+        return centres, groups
+    edges = np.unique(np.quantile(values, np.linspace(0, 1, MOST_GROUPS // 2, endpoint=False), method="lower"))
+    groups = np.searchsorted(edges, values, side="right") - 1
+    return np.array([np.median(values[groups == group]) for group in range(len(edges))]), groups
+
+
+def _draw_objective(axes: "Axes", objective: np.ndarray, groups: np.ndarray, count: int, maximize: bool) -> None:
+    quantiles = np.full((count, 4), np.nan)
+    for group in range(count):
+        if len(values := objective[(groups == group) & ~np.isnan(objective)]):
+            quantiles[group] = np.quantile(values, [0.1, 0.5, 0.9, 1 if maximize else 0])
+    low, median, high, best = quantiles.T
+    axes.fill_between(range(count), low, high, color=_INK, alpha=0.15, linewidth=0, label="middle 80%")
+    axes.plot(median, ".-", color=_INK, label="median")
+    axes.plot(best, "--", color=_INK, linewidth=1, label="best drawn")
+    axes.grid(axis="y", color=_GREY, linewidth=0.6)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _draw_limiters(axes: "Axes", limiter: np.ndarray, groups: np.ndarray, centres: np.ndarray) -> None:
+    """The share of each group's designs that each resource limits. Groups are evenly spaced, whatever their values."""
+    colours = [f"C{index}" for index in (1, 8, 6, 0, 9, 2, 3, 4, 5)]
+    below, sizes = np.zeros(len(centres)), np.bincount(groups)
+    for index, (name, colour) in enumerate(zip([*RESOURCES, INFEASIBLE], [*colours, _GREY], strict=True)):
+        if (shares := np.bincount(groups[limiter == index], minlength=len(centres)) / sizes).any():
+            axes.bar(range(len(centres)), shares, bottom=below, width=0.9, color=colour, label=name)
+            below += shares
+    ticks = range(0, len(centres), math.ceil(len(centres) / MOST_TICKS))
+    axes.set_xticks(
+        ticks, [f"{centres[tick]:.0f}" if 100 <= centres[tick] < 1e5 else f"{centres[tick]:.3g}" for tick in ticks]
+    )
+    axes.set_yticks([0, 1], ["0", "100%"])
+    axes.set_ylim(0, 1)
+
+
+def _choose_scale(axes: "Axes", values: np.ndarray) -> None:
+    if len(values) and values.min() > 0 and values.max() > 30 * values.min():
+        axes.set_yscale("log")

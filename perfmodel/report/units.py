@@ -1,0 +1,63 @@
+"""Numbers in the units that people use."""
+
+import math
+
+_TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
+_SIZE_UNITS = (("PB", 1e15), ("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1.0))
+
+
+def number(value: float) -> str:
+    """Four significant digits, or all of a whole part.
+
+    >>> number(418.206), number(70553706496), number(1e-15)
+    ('418.2', '70,553,706,496', '1e-15')
+    """
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def time_unit(seconds: float) -> tuple[str, float]:
+    return _unit(seconds, _TIME_UNITS)
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(0.019129), duration(2.9e-6)
+    ('19.13 ms', '2.9 us')
+    """
+    name, scale = time_unit(seconds)
+    return f"{number(seconds / scale)} {name}"
+
+
+def size(size_bytes: float) -> str:
+    """Decimal units: a GB is 10^9 bytes."""
+    name, scale = _unit(size_bytes, _SIZE_UNITS)
+    return f"{number(size_bytes / scale)} {name}"
+
+
+def by_name(name: str, value: float | str) -> str:
+    """A value in the unit that its name implies."""
+    if isinstance(value, str):
+        return value
+    if name == "time_s":
+        return duration(value)
+    return size(value) if name.endswith("_bytes") and value >= 1e5 else number(value)
+
+
+def percent(share: float) -> str:
+    """
+    >>> percent(0.0812), percent(0.00031), percent(0.0)
+    ('8.1%', '0.03%', '0%')
+    """
+    if share == 0:
+        return "0%"
+    return "<0.01%" if share < 5e-5 else f"{share:.2%}" if share < 1e-3 else f"{share:.1%}"
+
+
+def time_change(change: float) -> str:
+    if math.isclose(change, 0, abs_tol=5e-5):
+        return "no change"
+    return f"{percent(abs(change))} {'less' if change < 0 else 'more'} time"
+
+
+def _unit(value: float, units: tuple[tuple[str, float], ...]) -> tuple[str, float]:
+    return next((unit for unit in units if value >= unit[1] * 0.99995), units[-1])

@@ -1,0 +1,60 @@
+"""What every result states beside its numbers: the inputs that it holds for, and its caveats."""
+
+import math
+from typing import Any
+
+from perfmodel.chips.chip import Chip, figures_of, origin_of
+from perfmodel.chips.figures import memory_capacity_bytes, outside_standards
+from perfmodel.chips.origin import SET_BY_USER
+from perfmodel.engine.prediction import Prediction
+from perfmodel.engine.program import Workload
+from perfmodel.errors import InputError
+from perfmodel.formats.arguments import arguments_of
+from perfmodel.formats.documents import FORMAT_VERSION
+
+
+def context(chip: Chip, workload: Workload) -> dict[str, Any]:
+    origin, figures = origin_of(chip), figures_of(chip)
+    notes = [*outside_standards(chip), *workload.notes()]
+    sources = [figure.source for figure in figures.values()]
+    if "fitted" not in sources:
+        notes.append(
+            f"Not calibrated: {sources.count('assumed')} of the {len(sources)} parameters are assumed and none is "
+            "fitted to measurements. `perfmodel show` lists them."
+        )
+    return {
+        "format_version": FORMAT_VERSION,
+        "chip": origin.name,
+        "software": origin.software,
+        "set": {path: figure.value for path, figure in figures.items() if figure.note == SET_BY_USER},
+        "workload": workload.name,
+        "arguments": arguments_of(workload),
+        "notes": notes,
+    }
+
+
+def outcome(chip: Chip, workload: Workload, prediction: Prediction) -> dict[str, Any]:
+    """The headline of one concrete prediction. Work that doesn't fit comes with what would help."""
+    if not math.isfinite(prediction.time_s):
+        raise InputError(
+            "these inputs give a time beyond float32's range. Bring the extreme ones nearer to real values."
+        )
+    result: dict[str, Any] = {
+        "time_s": float(prediction.time_s),
+        "fits": bool(prediction.fits),
+        "bottleneck": prediction.bottleneck,
+    }
+    if "memory_needed_bytes" in prediction.metrics:
+        needed, capacity = float(prediction.memory_needed_bytes), float(memory_capacity_bytes(chip))
+        result |= {"memory_needed_bytes": needed, "memory_capacity_bytes": capacity}
+        if needed > capacity:
+            result["would_fit_with"] = [*workload.ways_to_fit(chip), *_larger_memories(chip, needed / capacity)]
+    return result
+
+
+def _larger_memories(chip: Chip, shortfall: float) -> list[str]:
+    values = chip.parameters()
+    return [
+        f"--set {path}={math.ceil(float(values[path]) * shortfall)}"
+        for path in ("dram.stacks", "dram.stack_capacity_gb")
+    ]

@@ -1,0 +1,69 @@
+"""Evaluates any run of a study's points with one compiled `jit(vmap(predict))`."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+from jax import Array
+
+from perfmodel.components.numerics import computed_once
+from perfmodel.engine.prediction import predict
+from perfmodel.studies.space import Study
+
+Columns = dict[str, np.ndarray]
+
+CPU_CHUNK_POINTS = 2**14
+"""Enough to hide the cost of a call, while a chunk's intermediate arrays stay in cache."""
+ACCELERATOR_CHUNK_POINTS = 2**20
+MOST_OPERATOR_POINTS = 2**22
+"""A long list of operators gets smaller chunks, since each point holds arrays as long as the list."""
+
+
+class Evaluator:
+    """Compiles on construction. Columns are the axes, `time_s`, the metrics, `fits`, and `bottleneck` as an index."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        single = jax.eval_shape(predict, study.chip, study.workload)
+        self.metrics = ["time_s", *single.metrics]
+        on_cpu = jax.default_backend() == "cpu"
+        room = MOST_OPERATOR_POINTS // len(single._operators) if on_cpu else ACCELERATOR_CHUNK_POINTS
+        self.chunk_points = min(CPU_CHUNK_POINTS if on_cpu else ACCELERATOR_CHUNK_POINTS, room, study.space.points)
+        self._threads = usable_cores() if on_cpu else 2
+        self._compiled = jax.jit(self._chunk).lower(study.space.origin(0)).compile()
+
+    def _chunk(self, origin: Array) -> dict[str, Array]:
+        def row(values: dict[str, Array]) -> dict[str, Array]:
+            result = predict(*self._study.design(values))
+            return {
+                "time_s": result.time_s,
+                **result.metrics,
+                "fits": result.fits,
+                "bottleneck": result._bottleneck_index,
+            }
+
+        designs = self._study.space.designs(origin, self.chunk_points)
+        designs = {path: computed_once(values) for path, values in designs.items()}
+        return designs | jax.vmap(row)(designs)
+
+    def buffers(self, points: int) -> Columns:
+        """Room for `points` rows, to be used for one run after another."""
+        names = [*self._study.space.axes, *self.metrics, "fits", "bottleneck"]
+        return {name: np.empty(points, self._compiled.out_info[name].dtype) for name in names}
+
+    def fill(self, buffers: Columns, first_index: int, points: int) -> Columns:
+        """Evaluate `points` points from `first_index` into the start of `buffers`, and return that part."""
+
+        def run(start: int) -> None:
+            stop = min(start + self.chunk_points, points)
+            for name, values in self._compiled(self._study.space.origin(first_index + start)).items():
+                buffers[name][start:stop] = np.asarray(values)[: stop - start]
+
+        with ThreadPoolExecutor(self._threads) as pool:
+            list(pool.map(run, range(0, points, self.chunk_points)))
+        return {name: values[:points] for name, values in buffers.items()}
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

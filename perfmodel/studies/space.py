@@ -1,0 +1,136 @@
+"""A space of designs, each made from its index, so that no list of points is ever held."""
+
+import math
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from perfmodel.chips.chip import Chip
+from perfmodel.engine.program import Workload
+
+WORKLOAD_PREFIX = "workload."
+
+
+@dataclass(frozen=True)
+class Span:
+    """A continuous range, which a sample draws from."""
+
+    start: float
+    stop: float
+    logarithmic: bool
+    whole: bool
+
+    def steps(self, count: int) -> tuple[float, ...]:
+        """Evenly spaced values. Whole ones are rounded and pushed apart, so that none repeats."""
+        low, high = sorted((self.start, self.stop))
+        if count == 1 or low == high:
+            return (self.start,)
+        if self.whole:
+            count = min(count, int(high - low) + 1)
+        values = (np.geomspace if self.logarithmic else np.linspace)(low, high, count)
+        if self.whole:
+            ranks = np.arange(count)
+            values = np.maximum.accumulate(np.round(values) - ranks) + ranks
+        return tuple(values[:: 1 if self.start < self.stop else -1].tolist())
+
+    def at(self, share: Array) -> Array:
+        """The value a `share` of the way along. Whole values each get their own part of the range."""
+        low, high = sorted((self.start, self.stop))
+        first, last = (low - 0.5, high + 0.5) if self.whole else (low, high)
+        value = first * jnp.exp(share * math.log(last / first)) if self.logarithmic else first + share * (last - first)
+        return jnp.clip(jnp.round(value) if self.whole else value, low, high)
+
+
+Axis = tuple[float, ...] | Span
+
+
+@dataclass(frozen=True)
+class FullGrid:
+    """Every combination, the last axis changing fastest."""
+
+    axes: dict[str, tuple[float, ...]]
+
+    @property
+    def points(self) -> int:
+        return math.prod(map(len, self.axes.values()))
+
+    def origin(self, first_index: int) -> np.ndarray:
+        """The index as a digit for each axis, worked out on the host because it may pass 2^32."""
+        digits = []
+        for values in reversed(self.axes.values()):
+            first_index, digit = divmod(first_index, len(values))
+            digits.append(digit)
+        return np.array(digits[::-1], dtype=np.uint32)
+
+    def designs(self, origin: Array, count: int) -> dict[str, Array]:
+        """`count` consecutive points: add 0, 1, ... to the digits, with carry."""
+        carry, columns = jnp.arange(count, dtype=jnp.uint32), {}
+        for position, (path, values) in reversed(list(enumerate(self.axes.items()))):
+            carry, digit = jnp.divmod(carry + origin[position], np.uint32(len(values)))
+            columns[path] = _pick(values, digit)
+        return columns
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A seeded quasi-random sample: point i is frac(shift + i alpha), in 32-bit fixed point.
+
+    alpha holds the powers of 1 / g, where g^(d + 1) = g + 1 for d axes (Roberts' R_d sequence), and the seed
+    draws the shift. A longer sample begins with the points of a shorter one.
+    """
+
+    axes: dict[str, Axis]
+    points: int
+    seed: int
+
+    def _increments(self) -> list[int]:
+        root = 2.0
+        for _ in range(64):
+            root = (1 + root) ** (1 / (len(self.axes) + 1))
+        return [int(2**32 / root**power) | 1 for power in range(1, len(self.axes) + 1)]
+
+    def origin(self, first_index: int) -> np.ndarray:
+        shifts = np.random.SeedSequence(self.seed).generate_state(len(self.axes)).tolist()
+        phases = [(shift + first_index * step) % 2**32 for shift, step in zip(shifts, self._increments(), strict=True)]
+        return np.array(phases, dtype=np.uint32)
+
+    def designs(self, origin: Array, count: int) -> dict[str, Array]:
+        columns = {}
+        for position, ((path, axis), step) in enumerate(zip(self.axes.items(), self._increments(), strict=True)):
+            phase = origin[position] + jnp.arange(count, dtype=jnp.uint32) * np.uint32(step)
+            share = (phase >> 8).astype(float) / 2**24
+            columns[path] = axis.at(share) if isinstance(axis, Span) else _pick(axis, (share * len(axis)).astype(int))
+        return columns
+
+
+Space = FullGrid | Sample
+
+
+@dataclass(frozen=True)
+class Goal:
+    metric: str = "time_s"
+    maximize: bool = False
+    limits: tuple[tuple[str, float], ...] = ()
+    """Upper limits on metrics."""
+
+
+@dataclass(frozen=True)
+class Study:
+    chip: Chip
+    workload: Workload
+    space: Space
+    goal: Goal
+
+    def design(self, values: dict[str, Array]) -> tuple[Chip, Workload]:
+        """The chip and the workload at one point."""
+        own = {path: value for path, value in values.items() if path.startswith(WORKLOAD_PREFIX)}
+        return (
+            self.chip.replace({path: value for path, value in values.items() if path not in own}),
+            self.workload.replace({path.removeprefix(WORKLOAD_PREFIX): value for path, value in own.items()}),
+        )
+
+
+def _pick(values: tuple[float, ...], index: Array) -> Array:
+    return jnp.asarray(np.array(values), dtype=float).at[index].get(mode="clip")
