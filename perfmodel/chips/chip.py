@@ -34,8 +34,8 @@ COMPONENTS: dict[str, type[eqx.Module]] = {
 class Chip(eqx.Module):
     """A pytree of float leaves. Each component describes one die, and a chip may lack any of them."""
 
-    dies: Array = quantity("count", "dies", 1, 4096)
     software: Software
+    dies: Array = quantity("count", "dies", 1, 4096)
     compute: Compute | None = None
     sram: Sram | None = None
     dma: Dma | None = None

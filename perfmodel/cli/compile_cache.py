@@ -11,7 +11,7 @@ def enable() -> None:
     import jax
     import platformdirs
 
-    if not jax.config.jax_compilation_cache_dir:
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         folder = Path(os.environ.get("PERFMODEL_CACHE_DIR") or platformdirs.user_cache_dir("perfmodel"))
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,11 +1,13 @@
-"""Steps and maxima whose gradients stay finite and useful in float32."""
+"""Steps and maxima whose gradients stay finite and useful in float32.
+
+A model calls these hundreds of times. `jax.jit` on them lets JAX trace, batch and differentiate each only once.
+"""
 
 import functools
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
 Scalar = Array | float
 
@@ -14,17 +16,19 @@ _ROUNDING_SLACK = 4e-7
 _TINY = 1e-12
 
 
+@jax.jit
 def larger(first: Scalar, second: Scalar) -> Array:
     """`jnp.maximum`, but a tie's gradient goes to `second`. Sharing it costs two divisions, which XLA won't fuse."""
     return jnp.where(first > second, first, second)
 
 
+@jax.jit
 def smaller(first: Scalar, second: Scalar) -> Array:
     """`jnp.minimum`, with ties as in `larger`."""
     return jnp.where(first < second, first, second)
 
 
-@jax.custom_jvp
+@jax.jit
 def computed_once(value: Scalar) -> Array:
     """`value` unchanged, for one that many expressions use. It changes speed, never results.
 
@@ -32,12 +36,17 @@ def computed_once(value: Scalar) -> Array:
     of loops. It never copies a division, so dividing by a 1 that it cannot see makes it store the value, and
     its cotangent, once. Where to use it is found by timing: see docs/benchmarks.md.
     """
+    return _stored(value)
+
+
+@jax.custom_jvp
+def _stored(value: Scalar) -> Array:
     return value / _hidden_one(value)
 
 
-@computed_once.defjvp
-def _computed_once_jvp(values: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    value = computed_once(values[0])
+@_stored.defjvp
+def _stored_jvp(values: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    value = _stored(values[0])
     return value, tangents[0] / _hidden_one(value)
 
 
@@ -57,7 +66,8 @@ def _with_trend_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array])
     return _with_trend(*primals), tangents[1]
 
 
-def whole_steps(ratio: ArrayLike) -> Array:
+@jax.jit
+def whole_steps(ratio: Scalar) -> Array:
     """max(1, ceil(ratio)): how many tiles, waves or passes it takes. The gradient is that of max(1, ratio).
 
     >>> float(whole_steps(2.1)), float(jax.grad(whole_steps)(2.1)), float(jax.grad(whole_steps)(0.4))
@@ -76,7 +86,7 @@ def largest(*values: Scalar) -> Array:
     return functools.reduce(larger, values[1:], jnp.asarray(values[0]))
 
 
-@jax.custom_jvp
+@jax.jit
 def slowest(*times: Scalar) -> Array:
     """Time through parts in series that work at once: the 8-norm of their times.
 
@@ -84,22 +94,28 @@ def slowest(*times: Scalar) -> Array:
     as large. The exponent is empirical: it rounds the corner, so that a part about to limit has a gradient.
     Terms are scaled by the largest first, as their eighth powers would leave float32's range.
     """
+    return _eighth_norm(*times)
+
+
+@jax.custom_jvp
+def _eighth_norm(*times: Scalar) -> Array:
     scale = largest(*times, _TINY)
     per_scale = 1 / scale
     total = sum((time * per_scale) ** 8 for time in times)
     return scale * jnp.sqrt(jnp.sqrt(jnp.sqrt(total)))
 
 
-@slowest.defjvp
-def _slowest_jvp(times: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+@_eighth_norm.defjvp
+def _eighth_norm_jvp(times: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     """The slope in each term is (term / result)^7."""
-    result = slowest(*times)
+    result = _eighth_norm(*times)
     per_result = 1 / larger(result, _TINY)
     return result, jnp.asarray(
         sum((time * per_result) ** 7 * tangent for time, tangent in zip(times, tangents, strict=True))
     )
 
 
+@jax.jit
 def overlapped(first: Array, second: Array, exponent: Scalar) -> Array:
     """(a^p + b^p)^(1/p): two activities in turn at p = 1, and perfectly overlapped as p grows.
 

@@ -18,7 +18,8 @@ MOST_OPERATORS = 20_000
 MOST_DEPENDENCIES = 1_000
 
 _AMOUNTS = ("operations", "vector_operations", "bytes", "write_bytes", "weight_bytes", "exchange_bytes")
-_FIELDS: dict[str, Spec] = {name: Quantity("count", name.rpartition("_")[2], 0, 1e21) for name in _AMOUNTS} | {
+_FIELDS: dict[str, Spec] = {
+    **{name: Quantity("count", name.rpartition("_")[2], 0, 1e21) for name in _AMOUNTS},
     "access_bytes": Quantity("count", "bytes", 1, 1e12),
     "dtype": Choice("type", DTYPE_NAMES),
 }

@@ -10,13 +10,13 @@ from perfmodel.chips.chip import origin_of
 from perfmodel.engine.program import RESOURCES
 from perfmodel.report import units
 from perfmodel.studies.space import Study
-from perfmodel.studies.tally import Tally
+from perfmodel.studies.tally import SAMPLE_POINTS, Tally
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_GROUPS = 33
-MOST_TICKS = 7
+MOST_TICKS = 6
 PANELS_ACROSS = 4
 INFEASIBLE = "does not fit, or breaks a limit"
 _INK, _GREY = "#1f3b5c", "#dddddd"
@@ -62,7 +62,7 @@ def plot_sweep(study: Study, tally: Tally, path: Path) -> None:
         text: handle for axes in figure.axes[:2] for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=max(4, 2 * across), frameon=False)
-    drawn = "" if len(objective) >= study.space.points else f", drawn from a random {len(objective):,}"
+    drawn = "" if len(objective) >= study.space.points else f", drawn from a random {SAMPLE_POINTS:,}"
     title = f"{study.workload.name} on {origin_of(study.chip).name}: {study.space.points:,} designs{drawn}"
     figure.suptitle(title, parse_math=False)
     figure.savefig(path, dpi=110)
@@ -84,7 +84,7 @@ def _draw_objective(axes: "Axes", objective: np.ndarray, groups: np.ndarray, cou
         if len(values := objective[(groups == group) & ~np.isnan(objective)]):
             quantiles[group] = np.quantile(values, [0.1, 0.5, 0.9, 1 if maximize else 0])
     low, median, high, best = quantiles.T
-    axes.fill_between(range(count), low, high, color=_INK, alpha=0.15, linewidth=0, label="middle 80%")
+    axes.fill_between(range(count), low, high, color="#3b82c4", alpha=0.2, linewidth=0, label="middle 80%")
     axes.plot(median, ".-", color=_INK, label="median")
     axes.plot(best, "--", color=_INK, linewidth=1, label="best drawn")
     axes.grid(axis="y", color=_GREY, linewidth=0.6)

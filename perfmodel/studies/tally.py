@@ -1,7 +1,5 @@
 """What a sweep remembers of the points that stream past, in bounded memory."""
 
-import math
-
 import numpy as np
 
 from perfmodel.engine.program import RESOURCES
@@ -22,6 +20,7 @@ class Tally:
         self._samples: list[Columns] = []
         self._bottlenecks = np.zeros(len(RESOURCES), dtype=np.int64)
         self.best: Columns = {}
+        self._seen = 0
         self.fitting = 0
         self.feasible = 0
 
@@ -33,7 +32,9 @@ class Tally:
         self.feasible += int(np.count_nonzero(feasible))
         self._bottlenecks += np.bincount(columns["bottleneck"][feasible], minlength=len(RESOURCES))
         self._keep_best(columns, feasible)
-        size = math.ceil(len(feasible) * self._sample_share)
+        due = round(self._seen * self._sample_share)
+        self._seen += len(feasible)
+        size = round(self._seen * self._sample_share) - due
         self._samples.append(
             _rows(columns | {"feasible": feasible}, self._random.choice(len(feasible), size, replace=False))
         )

@@ -1,6 +1,7 @@
 """The `llm-step` workload."""
 
 import bisect
+from functools import partial
 from typing import ClassVar
 
 import equinox as eqx
@@ -149,18 +150,18 @@ class LlmStep(Workload):
     def ways_to_fit(self, chip: Chip) -> list[str]:
         capacity_bytes = memory_capacity_bytes(chip)
 
-        def fits(name: str, value: object) -> bool:
-            return bool(self.replace({name: value})._memory_bytes(chip) <= capacity_bytes)
+        def overflows(name: str, value: object) -> bool:
+            return bool(self.replace({name: value})._memory_bytes(chip) > capacity_bytes)
 
         ways = []
         for name in ("weight_dtype", "kv_dtype"):
             narrower = (
                 dtype for dtype in ("bf16", "fp8", "int4") if element_bytes(dtype) < element_bytes(getattr(self, name))
             )
-            if dtype := next((dtype for dtype in narrower if fits(name, dtype)), None):
+            if dtype := next((dtype for dtype in narrower if not overflows(name, dtype)), None):
                 ways.append(f"{name}={dtype}")
         for name in ("batch", "context_tokens", "new_tokens"):
-            smaller = range(1, int(getattr(self, name)))
-            if most := bisect.bisect(smaller, False, key=lambda value, name=name: not fits(name, value)):
+            fewer = range(1, int(getattr(self, name)))
+            if most := bisect.bisect(fewer, False, key=partial(overflows, name)):
                 ways.append(f"{name}={most} or less")
         return ways
