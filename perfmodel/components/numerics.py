@@ -24,8 +24,8 @@ def larger(first: Scalar, second: Scalar) -> Array:
 
 @jax.jit
 def smaller(first: Scalar, second: Scalar) -> Array:
-    """`jnp.minimum`, with ties as in `larger`."""
-    return jnp.where(first < second, first, second)
+    """`jnp.minimum`: the one that `larger` does not take, so a tie's gradient goes to `first`."""
+    return jnp.where(first <= second, first, second)
 
 
 @jax.jit

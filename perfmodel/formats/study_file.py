@@ -23,7 +23,7 @@ MOST_POINTS = 10**12
 
 _RANGE_KEYS = ("from", "to", "steps", "scale")
 _STEPS = Quantity("count", "values", 1, 10**6)
-_SAMPLE = {"points": Quantity("count", "designs", 1, 2**32), "seed": Quantity("count", "seeds", 0, 2**53)}
+_SAMPLE = {"points": Quantity("count", "designs", 1, 2**31), "seed": Quantity("count", "seeds", 0, 2**53)}
 _LIMIT = Quantity("size", "limit", 1e-30, 1e30)
 
 

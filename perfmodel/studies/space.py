@@ -75,34 +75,52 @@ class FullGrid:
 
 @dataclass(frozen=True)
 class Sample:
-    """A seeded quasi-random sample: point i is frac(shift + i alpha), in 32-bit fixed point.
+    """A seeded quasi-random sample: the Sobol sequence, shifted digitally by the seed.
 
-    alpha holds the powers of 1 / g, where g^(d + 1) = g + 1 for d axes (Roberts' R_d sequence), and the seed
-    draws the shift. A longer sample begins with the points of a shorter one.
+    Point i is the XOR of one direction number for each set bit of i's Gray code, so it needs no earlier point.
+    A longer sample begins with the points of a shorter one.
     """
 
     axes: dict[str, Axis]
     points: int
     seed: int
 
-    def _increments(self) -> list[int]:
-        root = 2.0
-        for _ in range(64):
-            root = (1 + root) ** (1 / (len(self.axes) + 1))
-        return [int(2**32 / root**power) | 1 for power in range(1, len(self.axes) + 1)]
-
     def origin(self, first_index: int) -> np.ndarray:
-        shifts = np.random.SeedSequence(self.seed).generate_state(len(self.axes)).tolist()
-        phases = [(shift + first_index * step) % 2**32 for shift, step in zip(shifts, self._increments(), strict=True)]
-        return np.array(phases, dtype=np.uint32)
+        return np.array(first_index, dtype=np.uint32)
 
     def designs(self, origin: Array, count: int) -> dict[str, Array]:
+        index = origin + jnp.arange(count, dtype=jnp.uint32)
+        gray = index ^ (index >> 1)
+        shifts = np.random.SeedSequence(self.seed).generate_state(len(self.axes))
+        directions = _sobol_directions(len(self.axes), self.points)
         columns = {}
-        for position, ((path, axis), step) in enumerate(zip(self.axes.items(), self._increments(), strict=True)):
-            phase = origin[position] + jnp.arange(count, dtype=jnp.uint32) * np.uint32(step)
-            share = (phase >> 8).astype(float) / 2**24
+        for (path, axis), shift, numbers in zip(self.axes.items(), shifts, directions.T, strict=True):
+            digits = jnp.full(count, shift)
+            for low_bit in range(0, len(numbers), 8):
+                digits ^= jnp.asarray(_xor_table(numbers[low_bit : low_bit + 8]))[(gray >> low_bit) & 255]
+            share = (digits >> 8).astype(float) / 2**24
             columns[path] = axis.at(share) if isinstance(axis, Span) else _pick(axis, (share * len(axis)).astype(int))
         return columns
+
+
+def _sobol_directions(dimensions: int, points: int) -> np.ndarray:
+    """A row for each bit of the index. Row b is SciPy's point 2^(b + 1) - 1, whose Gray code is 2^b."""
+    from scipy.stats import qmc
+
+    sequence, rows = qmc.Sobol(dimensions, scramble=False, bits=32), []
+    for bit in range(max(1, (points - 1).bit_length())):
+        if skipped := 2 ** (bit + 1) - 1 - sequence.num_generated:
+            sequence.fast_forward(skipped)
+        rows.append(sequence.random(1)[0] * 2**32)
+    return np.array(rows).astype(np.uint32)
+
+
+def _xor_table(numbers: np.ndarray) -> np.ndarray:
+    """For each value of a byte, the XOR of the numbers at its set bits."""
+    table = np.zeros(1, dtype=np.uint32)
+    for number in numbers:
+        table = np.concatenate([table, table ^ number])
+    return np.resize(table, 256)
 
 
 Space = FullGrid | Sample

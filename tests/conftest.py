@@ -1,0 +1,81 @@
+import csv
+import json
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+import perfmodel as pm
+from perfmodel.cli import main
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_compile_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PERFMODEL_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def chip():
+    return pm.load_chip("rebel100")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    folder = os.environ.get("PERFMODEL_REFERENCE")
+    if not folder:
+        pytest.skip("needs the reference tables: set PERFMODEL_REFERENCE to their folder")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def reference_rows(reference):
+    def read(name):
+        with (reference / name).open(newline="") as file:
+            rows = list(csv.DictReader(file))
+        assert rows
+        return rows
+
+    return read
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    return write_file
+
+
+class Cli:
+    def run(self, *words):
+        return CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+
+    def text(self, *words):
+        result = self.run(*words)
+        assert result.exit_code == 0, result.stderr
+        return result.stdout
+
+    def json(self, *words):
+        return json.loads(self.text(*words, "--json"))
+
+    def refusal(self, *words):
+        result = self.run(*words)
+        assert (result.exit_code, result.stdout) == (2, "")
+        return result.stderr
+
+
+@pytest.fixture
+def cli():
+    return Cli()

@@ -1,0 +1,208 @@
+"""Properties of every workload, with each rate, size and delay from a thousandth to a thousand times Rebel100's."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import perfmodel as pm
+from perfmodel.chips.chip import QUANTITIES
+
+BASE = {path: float(leaf) for path, leaf in pm.load_chip("rebel100").parameters().items()}
+SCALED = [path for path in BASE if QUANTITIES[path].kind in ("rate", "size", "delay")]
+MORE_IS_BETTER = [path for path in BASE if QUANTITIES[path].kind in ("rate", "size", "efficiency")]
+MORE_IS_BETTER += ["compute.cores", "dram.stacks", "dram.banks", "dma.engines", "d2d.modules", "d2d.lanes"]
+LESS_IS_BETTER = [path for path in BASE if QUANTITIES[path].kind in ("delay", "loss")]
+SMOOTH = [path for path in BASE if QUANTITIES[path].kind in ("rate", "delay")]
+
+COUNTS = {
+    "dies": st.integers(1, 16),
+    "compute.cores": st.integers(1, 16_000),
+    "dram.stacks": st.integers(1, 8),
+    "dma.engines": st.integers(1, 32),
+    "d2d.modules": st.integers(1, 8),
+    "noc.columns": st.integers(1, 12),
+    "noc.rows": st.integers(1, 12),
+}
+
+
+def designs(decades, counts=COUNTS):
+    def scaled(path):
+        return st.floats(-decades, decades).map(lambda exponent: BASE[path] * 10**exponent)
+
+    return st.fixed_dictionaries({path: scaled(path) for path in SCALED} | counts).map(lambda drawn: BASE | drawn)
+
+
+class Case(NamedTuple):
+    work: pm.Workload
+    arguments: dict
+    least_work: Callable
+    """Operations and DRAM bytes that no mapping avoids."""
+    unit: str = "fp16"
+
+
+def llama_8b(batch, new_tokens, context_tokens):
+    layers = 32 * 4096 * (6144 + 4096 + 3 * 14336)
+    return 2 * layers * batch * new_tokens, layers + 4096 * 128256 + 131072 * batch * (context_tokens + new_tokens)
+
+
+OPERATORS = [
+    {"name": "a", "operations": 3e11, "weight_bytes": 2e8, "exchange_bytes": 1e6},
+    {"name": "b", "bytes": 1e8, "write_bytes": 5e7, "access_bytes": 48, "vector_operations": 1e8},
+    {"name": "c", "operations": 1e10, "dependencies": ["a", "b"]},
+]
+HEADS = {"q_heads": 32, "kv_heads": 8, "head_dim": 128}
+CASES = {
+    "decode": Case(
+        pm.workload("llm-step", model="llama-3.1-8b", weight_dtype="fp8"),
+        {"batch": st.integers(1, 1024), "new_tokens": st.just(1), "context_tokens": st.integers(0, 10**5)},
+        llama_8b,
+        "fp8",
+    ),
+    "prefill-interleaved": Case(
+        pm.workload("llm-step", model="llama-3.1-8b", weight_dtype="fp8", phase="prefill", placement="interleaved"),
+        {"batch": st.integers(1, 8), "new_tokens": st.integers(1, 32768), "context_tokens": st.integers(0, 8192)},
+        llama_8b,
+        "fp8",
+    ),
+    "gemm": Case(
+        pm.workload("gemm", m=1, n=1, k=1),
+        dict.fromkeys("mnk", st.integers(1, 65536)),
+        lambda m, n, k: (2 * m * n * k, 2 * (m * k + k * n + m * n)),
+    ),
+    "attention-prefill": Case(
+        pm.workload("attention-prefill", seq_len=1, **HEADS),
+        {"batch": st.integers(1, 64), "seq_len": st.integers(1, 65536)},
+        lambda batch, seq_len: (2 * batch * 32 * 128 * seq_len**2, 2 * batch * seq_len * 128 * (2 * 32 + 2 * 8)),
+    ),
+    "attention-decode": Case(
+        pm.workload("attention-decode", kv_len=1, **HEADS),
+        {"batch": st.integers(1, 1024), "kv_len": st.integers(1, 65536)},
+        lambda batch, kv_len: (4 * batch * 32 * 128 * kv_len, 4 * batch * 8 * 128 * kv_len),
+    ),
+    "operators": Case(
+        pm.workload("operators", operators=OPERATORS),
+        {"repeats": st.integers(1, 100)},
+        lambda repeats: (3.1e11 * repeats, 3.5e8 * repeats),
+    ),
+    "d2d-transfer": Case(pm.workload("d2d-transfer", size_bytes=1), {"size_bytes": st.integers(1, 10**10)}, None),
+}
+
+each_case = pytest.mark.parametrize("name", CASES)
+ROWS = 64
+
+
+@jax.jit
+def predict_rows(chip, work, columns):
+    return jax.vmap(lambda values: pm.predict(chip.replace(values), work))(columns)
+
+
+@jax.jit
+def log_time_gradient(chip, work):
+    return jax.grad(lambda chip: jax.numpy.log(pm.predict(chip, work).time_s))(chip).parameters()
+
+
+def predict_variants(chip, work, design, changes):
+    """Row 0 is the design itself, then one row for each (path, value)."""
+    columns = {path: np.full(ROWS, value, np.float32) for path, value in design.items()}
+    for row, (path, value) in enumerate(changes, 1):
+        columns[path][row] = value
+    return jax.device_get(predict_rows(chip, work, columns))
+
+
+def drawn_work(data, name):
+    arguments = data.draw(st.fixed_dictionaries(CASES[name].arguments))
+    return CASES[name].work.replace(arguments), arguments
+
+
+def roofline_s(name, design, arguments):
+    case = CASES[name]
+    if name == "d2d-transfer":
+        return arguments["size_bytes"] / (design["d2d.modules"] * 64 * design["d2d.lane_rate_gbps"] / 8 * 1e9)
+    operations, size_bytes = case.least_work(**arguments)
+    # Attention stays in bf16 when the weights are fp8, but is left out of that case's operations.
+    ops_per_s = (
+        design["compute.cores"] * design["compute.clock_ghz"] * 1e9 * design[f"compute.{case.unit}_ops_per_cycle"]
+    )
+    bytes_per_s = design["dram.stacks"] * 1024 * design["dram.pin_rate_gbps"] / 8 * 1e9
+    return max(operations / ops_per_s, size_bytes / bytes_per_s) / design["dies"]
+
+
+@each_case
+@given(design=designs(3), data=st.data(), ideal=st.booleans())
+def test_finite_never_below_the_roofline_and_never_over_used(chip, name, design, data, ideal):
+    work, arguments = drawn_work(data, name)
+    if ideal:
+        design |= {"software.compute_efficiency": 1, "software.memory_efficiency": 1, "software.overlap_exponent": 64}
+    result = predict_variants(chip, work, design, [])
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(result))
+    assert result.time_s[0] >= roofline_s(name, design, arguments) * (1 - 1e-5)
+    assert all(0 <= share[0] <= 1 for share in result.utilization.values())
+    if "dram" in result.utilization:
+        peak_bytes_per_s = design["dies"] * design["dram.stacks"] * 128e9 * design["dram.pin_rate_gbps"]
+        assert result.dram_bytes[0] / result.time_s[0] <= peak_bytes_per_s * result.utilization["dram"][0] * (1 + 1e-5)
+
+
+@each_case
+@given(design=designs(3), data=st.data(), factor=st.sampled_from([1.05, 2, 30]))
+def test_a_better_part_is_never_slower(chip, name, design, data, factor):
+    better = [(path, min(design[path] * factor, QUANTITIES[path].high)) for path in MORE_IS_BETTER]
+    better = [(path, np.ceil(value) if QUANTITIES[path].is_count else value) for path, value in better]
+    better += [(path, design[path] / factor) for path in LESS_IS_BETTER]
+    base_s, *times_s = predict_variants(chip, drawn_work(data, name)[0], design, better).time_s
+    assert [path for (path, _), time_s in zip(better, times_s, strict=False) if time_s > base_s * (1 + 2e-5)] == []
+
+
+@each_case
+@given(design=designs(3), data=st.data(), free=st.booleans())
+def test_gradients_are_finite(chip, name, design, data, free):
+    if free:
+        design |= {path: 0 for path in BASE if QUANTITIES[path].low == 0}
+    slopes = jax.device_get(log_time_gradient(chip.replace(design), drawn_work(data, name)[0]))
+    assert [path for path, slope in slopes.items() if not np.isfinite(slope)] == []
+
+
+@each_case
+@given(design=designs(1.5, COUNTS | {"compute.cores": st.integers(1, 128)}), data=st.data())
+def test_gradients_of_rates_and_delays_match_finite_differences(chip, name, design, data):
+    """Within 2% of the central difference, or between the one-sided ones where the step spans a corner."""
+    work, step = drawn_work(data, name)[0], 0.01
+    slopes = jax.device_get(log_time_gradient(chip.replace(design), work))
+    changes = [(path, design[path] * np.exp(side * step)) for path in SMOOTH for side in (1, -1)]
+    log_times = np.log(predict_variants(chip, work, design, changes).time_s.astype(float))
+    noise = 1e-6 / step
+    for index, path in enumerate(SMOOTH):
+        up, down = (log_times[1 + 2 * index] - log_times[0]) / step, (log_times[0] - log_times[2 + 2 * index]) / step
+        elasticity = slopes[path] * design[path]
+        central = elasticity == pytest.approx((up + down) / 2, rel=0.02, abs=noise)
+        assert central or min(up, down) - noise <= elasticity <= max(up, down) + noise, path
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "path", "factor", "least_slowdown"),
+    [
+        ("decode", {}, "dram.pin_rate_gbps", 0.5, 1.7),
+        ("decode", {}, "dram.latency_ns", 10, 1.2),
+        ("decode", {}, "dma.in_flight_kib", 0.05, 2),
+        ("decode", {}, "dma.setup_ns", 10, 1.1),
+        ("decode", {}, "noc.flit_bytes", 0.25, 1.7),
+        ("decode", {}, "noc.hop_cycles", 20, 1.02),
+        ("decode", {}, "d2d.stack_latency_ns", 200, 1.1),
+        ("prefill-interleaved", {"new_tokens": 16}, "d2d.lane_rate_gbps", 0.5, 1.7),
+        ("prefill-interleaved", {"new_tokens": 16}, "d2d.modules", 0.25, 3),
+        ("gemm", dict.fromkeys("mnk", 8192), "compute.clock_ghz", 0.5, 1.9),
+        ("gemm", dict.fromkeys("mnk", 8192), "compute.cores", 0.5, 1.9),
+        ("gemm", dict.fromkeys("mnk", 8192), "sram.shared_gb_s", 0.02, 2),
+        ("gemm", dict.fromkeys("mnk", 8192), "sram.scratchpad_mib", 0.002, 1.5),
+        ("prefill-interleaved", {"new_tokens": 4096}, "sram.shared_mib", 0.01, 1.005),
+        ("attention-prefill", {"seq_len": 8192}, "compute.vector_ops_per_cycle", 0.1, 2),
+    ],
+)
+def test_each_component_moves_the_answer_where_it_should(chip, name, arguments, path, factor, least_slowdown):
+    work = CASES[name].work.replace(arguments)
+    base_s, changed_s = predict_variants(chip, work, BASE, [(path, BASE[path] * factor)]).time_s[:2]
+    assert changed_s > least_slowdown * base_s
