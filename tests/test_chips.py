@@ -124,3 +124,4 @@ def test_values_outside_ucie_are_flagged_not_refused(chip):
     assert outside_standards(chip) == []
     flags = outside_standards(chip.replace({"d2d.modules": 3, "d2d.package": "standard"}))
     assert [flag.split()[0] for flag in flags] == ["d2d.modules", "d2d.lanes"]
+    assert outside_standards(chip, {"d2d.lane_rate_gbps": (16, 20)})[0].startswith("d2d.lane_rate_gbps = 20 is outside")

@@ -142,7 +142,7 @@ def test_finite_never_below_the_roofline_and_never_over_used(chip, name, design,
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(result))
     assert result.time_s[0] >= roofline_s(name, design, arguments) * (1 - 1e-5)
     assert all(0 <= share[0] <= 1 for share in result.utilization.values())
-    if "dram" in result.utilization:
+    if "dram" in result.utilization:  # no traffic is lost in keeping it so
         peak_bytes_per_s = design["dies"] * design["dram.stacks"] * 128e9 * design["dram.pin_rate_gbps"]
         assert result.dram_bytes[0] / result.time_s[0] <= peak_bytes_per_s * result.utilization["dram"][0] * (1 + 1e-5)
 

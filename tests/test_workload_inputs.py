@@ -20,7 +20,7 @@ TINY_PARAMETERS = 2 * 1000 * 64 + 2 * (2 * 64 * 64 + 2 * 64 * 32 + 3 * 64 * 100 
     ("changes", "more"),
     [
         ({}, 0),
-        ({"head_dim": None, "sliding_window": None}, 0),
+        ({"head_dim": None, "sliding_window": None, "rope_theta": float("nan")}, 0),
         ({"sliding_window": 16, "use_sliding_window": False}, 0),
         ({"tie_word_embeddings": True}, -1000 * 64),
         ({"num_key_value_heads": None}, 2 * 2 * 64 * 32),

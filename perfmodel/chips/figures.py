@@ -1,5 +1,7 @@
 """Data-sheet totals that follow from a chip's parameters, and flags for values outside a standard."""
 
+from collections.abc import Mapping, Sequence
+
 from perfmodel.chips.chip import Chip
 from perfmodel.components import compute, dram, sram, ucie
 from perfmodel.components.dtypes import DTYPE_NAMES
@@ -44,15 +46,23 @@ def memory_capacity_bytes(chip: Chip) -> Scalar:
     return 0.0 if chip.dram is None else chip.dies * dram.capacity_bytes(chip.dram)
 
 
-def outside_standards(chip: Chip) -> list[str]:
-    """A sentence for each value of a concrete chip that UCIe 3.0 does not allow. The model still takes it."""
+def outside_standards(chip: Chip, varied: Mapping[str, Sequence[float]] | None = None) -> list[str]:
+    """A sentence for each parameter with a value that UCIe 3.0 does not allow. The model still takes it.
+
+    The values in `varied` stand in for the chip's own.
+    """
     if chip.d2d is None:
         return []
     lanes = ucie.PACKAGES[chip.d2d.package].module_lanes
-    allowed = {"modules": UCIE_MODULES, "lanes": (lanes // 2, lanes), "lane_rate_gbps": UCIE_LANE_RATES_GBPS}
+    allowed = {
+        "d2d.modules": UCIE_MODULES,
+        "d2d.lanes": (lanes // 2, lanes),
+        "d2d.lane_rate_gbps": UCIE_LANE_RATES_GBPS,
+    }
+    taken = {path: [plain_number(chip.parameters()[path])] for path in allowed} | dict(varied or {})
     return [
-        f"d2d.{name} = {value:g} is outside UCIe 3.0, which allows {', '.join(map(str, values))} "
-        f"on the {chip.d2d.package} package."
-        for name, values in allowed.items()
-        if (value := plain_number(getattr(chip.d2d, name))) not in values
+        f"{path} = {outside[0]:g}{' (among others)' * (len(outside) > 1)} is outside UCIe 3.0, "
+        f"which allows {', '.join(map(str, values))} on the {chip.d2d.package} package."
+        for path, values in allowed.items()
+        if (outside := [value for value in taken[path] if value not in values])
     ]

@@ -56,21 +56,23 @@ class Die:
     def operator(self, work: Work) -> Stage:
         """Load, move and compute. A transfer of no bytes takes no time."""
         moved_bytes = work.read_bytes + work.write_bytes
+        load_wait_ns, move_wait_ns = (any_of(size) * self.transfer_wait_ns for size in (work.stored_bytes, moved_bytes))
         turnaround_bytes = dram.turnaround_bytes(self.dram, work.read_bytes, work.write_bytes)
         early_bytes = smaller(work.stored_bytes + work.read_bytes, self.prefetch_bytes)
-        load = self._transfer(work.stored_bytes)
+        # Dispatch and the transfers' waits run side by side, so only the longer counts as latency.
+        waits_ns = larger(self.dispatch_ns, load_wait_ns + move_wait_ns)
         return Stage(
-            load=load,
-            move=self._transfer(moved_bytes, turnaround_bytes * self.memory.busy_ns_per_byte["dram"]),
-            compute=self._compute(work.matrix_ns, work.vector_ops, work.feed_bytes),
-            prefetch_ns=load.busy_ns["latency"] + early_bytes * self.memory.ns_per_byte,
+            load=self._transfer(work.stored_bytes, load_wait_ns),
+            move=self._transfer(moved_bytes, move_wait_ns, turnaround_bytes * self.memory.busy_ns_per_byte["dram"]),
+            compute=self._compute(work.matrix_ns, work.vector_ops, work.feed_bytes, waits_ns),
+            prefetch_ns=load_wait_ns + early_bytes * self.memory.ns_per_byte,
             overlap_exponent=self.overlap_exponent,
             dram_bytes=work.stored_bytes + moved_bytes,
         )
 
     def elementwise(self, vector_ops: Scalar, feed_bytes: Scalar) -> Stage:
         """Vector work on data that a neighbouring operator moves anyway."""
-        return Stage(compute=self._compute(0.0, vector_ops, feed_bytes))
+        return Stage(compute=self._compute(0.0, vector_ops, feed_bytes, self.dispatch_ns))
 
     def all_reduce(self, size_bytes: Scalar) -> Stage:
         """Sum a buffer over the dies, and synchronise them. With no bytes it is a barrier; one die pays nothing."""
@@ -88,21 +90,16 @@ class Die:
         launch_ns = self.chip.software.launch_us * 1e3
         return Chain("call", {"launch": Stage(host=Command(launch_ns, {"host": launch_ns}))})
 
-    def _transfer(self, size_bytes: Scalar, turnaround_ns: Scalar = 0.0) -> Command:
-        wait_ns = any_of(size_bytes) * self.transfer_wait_ns
-        busy = _busy_ns(self.memory, size_bytes) | {"latency": wait_ns}
+    def _transfer(self, size_bytes: Scalar, wait_ns: Scalar, turnaround_ns: Scalar = 0.0) -> Command:
+        busy = _busy_ns(self.memory, size_bytes)
         busy["dram"] += turnaround_ns
         return Command(computed_once(wait_ns + size_bytes * self.memory.ns_per_byte + turnaround_ns), busy)
 
-    def _compute(self, matrix_ns: Scalar, vector_ops: Scalar, feed_bytes: Scalar) -> Command:
+    def _compute(self, matrix_ns: Scalar, vector_ops: Scalar, feed_bytes: Scalar, waits_ns: Scalar) -> Command:
         """A core does matrix and vector work in turn, while its operands stream in."""
         matrix_ns = matrix_ns * (1 / self.chip.software.compute_efficiency)
         vector_ns = compute.vector_ns(self.compute, vector_ops)
-        busy = _busy_ns(self.feed, feed_bytes) | {
-            "compute": matrix_ns,
-            "vector": vector_ns,
-            "latency": self.dispatch_ns,
-        }
+        busy = _busy_ns(self.feed, feed_bytes) | {"compute": matrix_ns, "vector": vector_ns, "latency": waits_ns}
         return Command(self.dispatch_ns + slowest(matrix_ns + vector_ns, feed_bytes * self.feed.ns_per_byte), busy)
 
 

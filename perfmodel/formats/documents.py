@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -66,7 +67,7 @@ def as_text(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise InputError(f"{name} must be text, not {quoted(value)}.")
     text = " ".join(value.split())
-    if not text.isprintable():
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
         raise InputError(f"{name} holds a control character: {quoted(value)}. Remove it.")
     return text
 
@@ -89,7 +90,7 @@ def dotted(table: Mapping[str, Any], leaf_keys: frozenset[str] = frozenset()) ->
 def take_format_version(document: dict[str, Any]) -> None:
     """Remove `format_version`, which hand-written files may leave out, and refuse one from the future."""
     version = document.pop("format_version", FORMAT_VERSION)
-    if isinstance(version, bool) or version != FORMAT_VERSION:
+    if str(version) != str(FORMAT_VERSION):
         raise InputError(
             f"format_version is {quoted(version)}, but this perfmodel reads version {FORMAT_VERSION}. "
             "If a later one wrote the file, upgrade."
@@ -118,6 +119,7 @@ def _read_text(path: Path) -> str:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for key, value in pairs:
-        if table.setdefault(key, value) != value:
+        if key in table and table[key] != value:
             raise ValueError(f"{quoted(key)} is given twice, with different values")
+        table[key] = value
     return table

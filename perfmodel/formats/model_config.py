@@ -78,7 +78,7 @@ def _refuse_unmodelled(config: dict[str, Any]) -> None:
         if window < _count(config, "max_position_embeddings", window + 1):
             found.append("a sliding window (sliding_window)")
     for key in ("hidden_act", "hidden_activation"):
-        if str(config.get(key, "silu")).lower() not in ("silu", "swish", "swiglu"):
+        if str(config.get(key, "silu")).strip().lower() not in ("silu", "swish", "swiglu"):
             found.append(f"a feed-forward network other than SwiGLU ({key} is {quoted(config[key])})")
     if found:
         raise InputError(

@@ -27,6 +27,8 @@ _FIELDS: dict[str, Spec] = {
 
 def load_operators(file: object, beside: Path = Path()) -> tuple[Operator, ...]:
     path = find("list of operators", file, {}, beside)
+    if path.suffix.lower() not in (".toml", ".json"):
+        raise InputError(f"{path}: a list of operators must be a .toml or .json file.")
     document = read_json(path) if path.suffix.lower() == ".json" else read_toml(path)
     with located(path):
         if isinstance(document, dict):

@@ -16,7 +16,7 @@ from perfmodel.formats.arguments import arguments_of, build_workload, workload_k
 from perfmodel.formats.chip_file import CHIP_PRESETS, SOFTWARE_PROFILES, load_chip
 from perfmodel.formats.documents import PathLike, as_table, dotted, find, read_toml, shipped, take_format_version
 from perfmodel.formats.values import parsed, parsed_all
-from perfmodel.studies.space import WORKLOAD_PREFIX, Axis, FullGrid, Goal, Sample, Space, Span, Study
+from perfmodel.studies.space import WORKLOAD_PREFIX, Axis, FullGrid, Goal, Sample, Space, Span, Study, some_values
 
 EXAMPLE_STUDIES = shipped(Path(__file__).parents[1] / "studies" / "examples")
 MOST_POINTS = 10**12
@@ -44,7 +44,7 @@ def load_study(
         take_format_version(document)
         refuse_unknown("key", document, ["chip", "software", "set", "workload", "vary", "sample", "goal"])
         if missing := [key for key in ("chip", "workload", "vary") if not document.get(key)]:
-            raise InputError(f"lacks {' and '.join(missing)}. A study needs a chip, a [workload] and a [vary] table.")
+            raise InputError(f"lacks {', '.join(missing)}. A study needs a chip, a [workload] and a [vary] table.")
         if software is None and "software" in document:
             software = find("software profile", document["software"], SOFTWARE_PROFILES, beside)
         chip = load_chip(find("chip", document["chip"], CHIP_PRESETS, beside), software=software)
@@ -63,7 +63,7 @@ def load_study(
 
         workload = _workload(kind, arguments, space, beside)
         with located("[vary]"):
-            chip.replace({path: max(_ends(axis)) for path, axis in space.axes.items() if path in PARAMETERS})
+            chip.replace({path: max(some_values(axis)) for path, axis in space.axes.items() if path in PARAMETERS})
         return Study(chip, workload, space, _goal(as_table("[goal]", document.get("goal", {})), chip, workload))
 
 
@@ -91,14 +91,10 @@ def _describe_axis(axis: Axis) -> list[float] | dict[str, Any]:
     return list(axis)
 
 
-def _ends(axis: Axis) -> tuple[float, ...]:
-    return (axis.start, axis.stop) if isinstance(axis, Span) else axis
-
-
 def _workload(kind: type[Workload], arguments: dict[str, Any], space: Space, beside: Path) -> Workload:
     """A varied argument need not be given as well. Points at which varied arguments conflict get `fits` false."""
     varied = {
-        path.removeprefix(WORKLOAD_PREFIX): _ends(axis)[0]
+        path.removeprefix(WORKLOAD_PREFIX): some_values(axis)[0]
         for path, axis in space.axes.items()
         if path not in PARAMETERS
     }

@@ -79,13 +79,13 @@ def _grouped(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _draw_objective(axes: "Axes", objective: np.ndarray, groups: np.ndarray, count: int, maximize: bool) -> None:
-    quantiles = np.full((count, 4), np.nan)
+    figures = np.full((count, 4), np.nan)
     for group in range(count):
         if len(values := objective[(groups == group) & ~np.isnan(objective)]):
-            quantiles[group] = np.quantile(values, [0.1, 0.5, 0.9, 1 if maximize else 0])
-    low, median, high, best = quantiles.T
+            figures[group] = *np.quantile(values, [0.1, 0.9, 1 if maximize else 0]), values.mean()
+    low, high, best, mean = figures.T
     axes.fill_between(range(count), low, high, color="#3b82c4", alpha=0.2, linewidth=0, label="middle 80%")
-    axes.plot(median, ".-", color=_INK, label="median")
+    axes.plot(mean, ".-", color=_INK, label="mean")
     axes.plot(best, "--", color=_INK, linewidth=1, label="best drawn")
     axes.grid(axis="y", color=_GREY, linewidth=0.6)
     axes.spines[["top", "right"]].set_visible(False)

@@ -1,6 +1,7 @@
 """What every result states beside its numbers: the inputs that it holds for, and its caveats."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from perfmodel.chips.chip import Chip, figures_of, origin_of
@@ -13,9 +14,10 @@ from perfmodel.formats.arguments import arguments_of
 from perfmodel.formats.documents import FORMAT_VERSION
 
 
-def context(chip: Chip, workload: Workload) -> dict[str, Any]:
+def context(chip: Chip, workload: Workload, varied: Mapping[str, Sequence[float]] | None = None) -> dict[str, Any]:
+    """`varied` holds values that a sweep gives to some paths."""
     origin, figures = origin_of(chip), figures_of(chip)
-    notes = [*outside_standards(chip), *workload.notes()]
+    notes = [*outside_standards(chip, varied), *workload.notes()]
     sources = [figure.source for figure in figures.values()]
     if "fitted" not in sources:
         notes.append(

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from perfmodel.components.numerics import computed_once
-from perfmodel.engine.prediction import predict
+from perfmodel.engine.prediction import Prediction, predict
 from perfmodel.studies.space import Study
 
 Columns = dict[str, np.ndarray]
@@ -16,8 +16,8 @@ Columns = dict[str, np.ndarray]
 CPU_CHUNK_POINTS = 2**14
 """Enough to hide the cost of a call, while a chunk's intermediate arrays stay in cache."""
 ACCELERATOR_CHUNK_POINTS = 2**20
-MOST_OPERATOR_POINTS = 2**22
-"""A long list of operators gets smaller chunks, since each point holds arrays as long as the list."""
+OPERATORS_AT_FULL_CHUNK = 256
+"""A longer list of operators gets smaller chunks, since each point holds arrays as long as the list."""
 
 
 class Evaluator:
@@ -27,10 +27,7 @@ class Evaluator:
         self._study = study
         single = jax.eval_shape(predict, study.chip, study.workload)
         self.metrics = ["time_s", *single.metrics]
-        on_cpu = jax.default_backend() == "cpu"
-        room = MOST_OPERATOR_POINTS // len(single._operators) if on_cpu else ACCELERATOR_CHUNK_POINTS
-        self.chunk_points = min(CPU_CHUNK_POINTS if on_cpu else ACCELERATOR_CHUNK_POINTS, room, study.space.points)
-        self._threads = usable_cores() if on_cpu else 2
+        self.chunk_points = min(points_per_chunk(single), study.space.points)
         self._compiled = jax.jit(self._chunk).lower(study.space.origin(0)).compile()
 
     def _chunk(self, origin: Array) -> dict[str, Array]:
@@ -60,9 +57,15 @@ class Evaluator:
             for name, values in self._compiled(self._study.space.origin(first_index + start)).items():
                 buffers[name][start:stop] = np.asarray(values)[: stop - start]
 
-        with ThreadPoolExecutor(self._threads) as pool:
+        with ThreadPoolExecutor(usable_cores() if jax.default_backend() == "cpu" else 2) as pool:
             list(pool.map(run, range(0, points, self.chunk_points)))
         return {name: values[:points] for name, values in buffers.items()}
+
+
+def points_per_chunk(single: Prediction) -> int:
+    """How many designs like `single` to evaluate in one call."""
+    points = CPU_CHUNK_POINTS if jax.default_backend() == "cpu" else ACCELERATOR_CHUNK_POINTS
+    return min(points, points * OPERATORS_AT_FULL_CHUNK // len(single._operators))
 
 
 def usable_cores() -> int:

@@ -1,7 +1,6 @@
 """What each parameter is worth: elasticities from one backward pass, then exact changes to those that matter."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,7 +11,8 @@ from jax import Array
 from perfmodel.chips.chip import QUANTITIES, Chip
 from perfmodel.components.fields import plain_number
 from perfmodel.engine.prediction import Prediction, predict
-from perfmodel.engine.program import Workload
+from perfmodel.engine.program import RESOURCES, Workload
+from perfmodel.studies.evaluator import points_per_chunk
 
 NUDGE = 0.1
 """The change quoted for a continuous parameter."""
@@ -21,9 +21,6 @@ LADDER = 2 ** (np.arange(1, 49) / 8)
 LEAST_GAIN = 1e-4
 """A smaller share of the time counts as no gain; float32's noise is not far below."""
 NEARLY_ALL = 0.9
-
-# These run once, for microseconds, so optimising their machine code would cost far more than it saves.
-_jit_for_one_call = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ def explain(chip: Chip, workload: Workload) -> Explanation:
     elasticity = {path: elasticity[path] for path in ranked}
 
     trials = {path: _trial_values(path, value, elasticity[path]) for path, value in values.items()}
-    changes = _evaluate(chip, workload, trials)
+    changes = _evaluate(chip, workload, trials, points_per_chunk(prediction))
     ten_percent, counts, headroom = {}, {}, {}
     for path in elasticity:
         more, fewer, *ladder = changes[path]
@@ -81,7 +78,7 @@ def explain(chip: Chip, workload: Workload) -> Explanation:
     return Explanation(prediction, elasticity, ten_percent, counts, headroom)
 
 
-@_jit_for_one_call
+@jax.jit
 def _log_time_gradient(chip: Chip, workload: Workload) -> tuple[Chip, Prediction]:
     def log_time(chip: Chip) -> tuple[Array, Prediction]:
         prediction = predict(chip, workload)
@@ -100,27 +97,38 @@ def _trial_values(path: str, value: float, elasticity: float) -> np.ndarray:
     return np.clip([value * (1 + NUDGE), value * (1 - NUDGE), *ladder], spec.low, spec.high)
 
 
-def _evaluate(chip: Chip, workload: Workload, trials: dict[str, np.ndarray]) -> dict[str, list[Change]]:
-    """All trials in one call. The last row is the unchanged chip, so that equal designs give exactly no change."""
+def _evaluate(chip: Chip, workload: Workload, trials: dict[str, np.ndarray], most_rows: int) -> dict[str, list[Change]]:
+    """All trials as rows of one table. Unchanged chips pad it to whole chunks, and the last is the baseline."""
     length = len(LADDER) + 2
     rows = {path: slice(index * length, (index + 1) * length) for index, path in enumerate(trials)}
-    columns = {
-        path: np.full(len(trials) * length + 1, leaf) for path, leaf in jax.device_get(chip.parameters()).items()
-    }
+    needed = len(trials) * length + 1
+    chunk = min(needed, most_rows)
+    starts = range(0, needed, chunk)
+    columns = {path: np.full(len(starts) * chunk, leaf) for path, leaf in jax.device_get(chip.parameters()).items()}
     for path, values in trials.items():
         columns[path][rows[path]] = values
-    results = jax.device_get(_predict_variants(chip, workload, columns))
-    time_change = results.time_s.astype(float) / float(results.time_s[-1]) - 1
-    outcomes = list(zip(time_change.tolist(), results.bottleneck.tolist(), results.fits.tolist(), strict=True))
+    chunks = [
+        jax.device_get(
+            _predict_variants(chip, workload, {path: each[start : start + chunk] for path, each in columns.items()})
+        )
+        for start in starts
+    ]
+    times_s, limiters, fits = (np.concatenate(parts).tolist() for parts in zip(*chunks, strict=True))
     return {
-        path: [Change(float(value), *outcome) for value, outcome in zip(values, outcomes[rows[path]], strict=True)]
+        path: [
+            Change(float(value), time_s / times_s[-1] - 1, list(RESOURCES)[limiter], fit)
+            for value, time_s, limiter, fit in zip(
+                values, times_s[rows[path]], limiters[rows[path]], fits[rows[path]], strict=True
+            )
+        ]
         for path, values in trials.items()
     }
 
 
-@_jit_for_one_call
-def _predict_variants(chip: Chip, workload: Workload, columns: dict[str, Any]) -> Prediction:
-    return jax.vmap(lambda values: predict(chip.replace(values), workload))(columns)
+@jax.jit
+def _predict_variants(chip: Chip, workload: Workload, columns: dict[str, Any]) -> tuple[Array, Array, Array]:
+    results = jax.vmap(lambda values: predict(chip.replace(values), workload))(columns)
+    return results.time_s, results._bottleneck_index, results.fits
 
 
 def _limit(ladder: list[Change], bottleneck: str) -> Change | None:

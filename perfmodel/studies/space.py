@@ -46,6 +46,11 @@ class Span:
 Axis = tuple[float, ...] | Span
 
 
+def some_values(axis: Axis) -> tuple[float, ...]:
+    """All of a list; a hundred steps of a span, its ends included."""
+    return axis.steps(100) if isinstance(axis, Span) else axis
+
+
 @dataclass(frozen=True)
 class FullGrid:
     """Every combination, the last axis changing fastest."""

@@ -14,7 +14,7 @@ from perfmodel.formats.study_file import describe_study, load_study
 from perfmodel.formats.sweep_folder import SweepFolder
 from perfmodel.studies.context import context
 from perfmodel.studies.evaluator import Columns, Evaluator
-from perfmodel.studies.space import WORKLOAD_PREFIX, Study
+from perfmodel.studies.space import WORKLOAD_PREFIX, Study, some_values
 from perfmodel.studies.tally import Tally
 
 PART_POINTS = 2**20
@@ -102,7 +102,7 @@ def run_sweep(
 
 
 def _summary(study: Study, result: SweepResult) -> dict[str, Any]:
-    stated = context(study.chip, study.workload)
+    stated = context(study.chip, study.workload, {path: some_values(axis) for path, axis in study.space.axes.items()})
     stated["arguments"] = {
         name: value for name, value in stated["arguments"].items() if WORKLOAD_PREFIX + name not in study.space.axes
     }
