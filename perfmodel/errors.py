@@ -29,12 +29,15 @@ def quoted(value: object) -> str:
 def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest match."""
     known = list(known)
-    message = f"unknown {what} {quoted(name)}."
-    if nearest := _nearest(str(name)[:200].lower(), known):
-        message += f" Did you mean {nearest!r}?"
+    message = f"unknown {what} {quoted(name)}.{did_you_mean(name, known)}"
     if 0 < len(known) <= MOST_NAMES_LISTED:
         message += f" Choose from: {', '.join(known)}."
     return InputError(message)
+
+
+def did_you_mean(name: object, known: list[str]) -> str:
+    nearest = _nearest(str(name)[:200].lower(), known)
+    return f" Did you mean {nearest!r}?" if nearest else ""
 
 
 def refuse_unknown(what: str, names: Iterable[str], known: Collection[str]) -> None:

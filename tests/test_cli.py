@@ -77,6 +77,11 @@ def test_each_remedy_for_a_model_that_does_not_fit_works(cli):
         assert cli.json(*kept, *change)["fits"], remedy
 
 
+def test_a_misspelt_file_names_its_neighbour(cli, write):
+    path = write("config.json", "{}").with_name("confg.json")
+    assert "Did you mean 'config.json'" in cli.refusal("predict", "rebel100", "llm-step", f"model={path}")
+
+
 def test_names_stay_text_and_commands_can_be_listed(cli, write):
     path = write("ops.json", json.dumps([{"name": "[/bold]:smile:", "bytes": 1e6}]))
     text = cli.text("predict", "rebel100", "operators", f"file={path}", "--commands")

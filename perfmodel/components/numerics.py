@@ -51,8 +51,8 @@ def _stored_jvp(values: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Ar
 
 
 def _hidden_one(value: Scalar) -> Array:
-    """1 unless `value` is NaN, so not a constant that the compiler can fold."""
-    return jax.lax.stop_gradient(jnp.where(value == value, 1.0, value))
+    """1 for any finite `value`, but not a constant that the compiler may fold."""
+    return jax.lax.stop_gradient(jnp.asarray(value) * 0 + 1)
 
 
 @jax.custom_jvp

@@ -1,6 +1,7 @@
 """Reads TOML and JSON as editors save them, and checks their shape."""
 
 import codecs
+import glob
 import json
 import os
 import tomllib
@@ -9,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from perfmodel.errors import InputError, located, quoted, unknown_name
+from perfmodel.errors import InputError, did_you_mean, located, quoted, unknown_name
 
 PathLike = str | os.PathLike[str]
 
@@ -33,9 +34,8 @@ def find(what: str, name: object, presets: Mapping[str, Path], beside: Path = Pa
         return path
     if presets and path.suffix.lower() not in (".toml", ".json") and len(Path(name).parts) <= 1:
         raise unknown_name(what, os.fspath(name), presets)
-    neighbours = sorted(sibling.name for sibling in path.parent.glob("*") if sibling.suffix in (".toml", ".json"))
-    hint = unknown_name("file", path.name, [*presets, *neighbours])
-    raise InputError(f"no {what} at {quoted(str(path))}: {hint}")
+    neighbours = glob.glob("*.toml", root_dir=path.parent) + glob.glob("*.json", root_dir=path.parent)  # noqa: PTH207
+    raise InputError(f"no {what} at {quoted(str(path))}.{did_you_mean(path.name, [*presets, *sorted(neighbours)])}")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

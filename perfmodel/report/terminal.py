@@ -34,7 +34,7 @@ def print_inputs(out: Console, result: Mapping[str, Any]) -> None:
     out.print(f"{result['workload']} on {result['chip']}, software profile {result['software']}", style="bold")
     for values in (result["arguments"], result["set"]):
         if values:
-            out.print(" ".join(f"{name}={value}" for name, value in values.items()))
+            out.print(" ".join(f"{name}={value}" for name, value in values.items()), soft_wrap=True)
 
 
 def print_outcome(out: Console, result: Mapping[str, Any]) -> None:
@@ -56,4 +56,4 @@ def print_notes(out: Console, notes: Sequence[str]) -> None:
     if notes:
         out.print()
     for note in notes:
-        out.print(f"Note: {note}", style="dim")
+        out.print(f"Note: {note}", style="dim", soft_wrap=True)

@@ -1,0 +1,55 @@
+"""The manual's examples run as written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_python_examples():
+    names = {}
+    for block in blocks("docs/python.md", "python"):
+        exec(block, names)
+    assert names["slope"] < 0
+    assert names["times_s"].shape == (1000,)
+    assert (names["times_s"][1:] < names["times_s"][:-1]).all()
+    assert names["swept"].points == 21
+
+
+@pytest.mark.parametrize("page", ["docs/commands.md", "docs/files.md", "docs/workloads.md"])
+def test_command_examples(cli, page):
+    for block in blocks(page, "toml"):
+        Path(block.splitlines()[0].removeprefix("# ")).write_text(block)
+    commands = [shlex.split(line) for block in blocks(page, "sh") for line in block.splitlines()]
+    assert commands
+    for _, *words in commands:
+        assert "rebel100" in cli.text(*words)
+
+
+def test_the_readmes_output_is_current(cli):
+    for block in blocks("README.md", "console"):
+        command, *shown = block.splitlines()
+        printed = cli.text(*shlex.split(command)[2:]).splitlines()
+        for line in shown:
+            assert line == "..." or any(each.startswith(line) for each in printed), line
+
+
+def test_the_predictions_beside_reported_figures_are_current(cli):
+    rows = re.findall(r"^\| `(model=.*?)` \| ([\d.]+) (\S+) \|", (ROOT / "docs/model.md").read_text(), re.MULTILINE)
+    assert len(rows) == 3
+    for arguments, value, unit in rows:
+        report = cli.json("predict", "rebel100", "llm-step", *arguments.split())
+        predicted = report["time_s"] * 1e3 if unit == "ms" else report["tokens_per_s"]
+        assert predicted == pytest.approx(float(value), rel=0.01)
