@@ -22,7 +22,7 @@ STUDY = "llama-70b-decode"
 PERFMODEL = [sys.executable, "-m", "perfmodel"]
 PREDICT = [*PERFMODEL, "predict", "rebel100", "llm-step", "model=llama-3.1-70b", "weight_dtype=fp8", "batch=8"]
 TRIVIAL_JIT = [sys.executable, "-c", "import jax; jax.jit(lambda x: x + 1)(1.0).block_until_ready()"]
-CHUNK_SIZES = (4096, 8192, 16384)
+CHUNK_SIZES = (4096, 8192, 32768)
 ROUNDS = 5
 TIME_LIMIT_S = 600
 

@@ -63,14 +63,15 @@ class SweepFolder:
                 self._swap_in()
 
     def write_part(self, number: int, columns: Mapping[str, np.ndarray]) -> None:
-        """Uncompressed and without statistics or dictionaries for numbers, which is several times faster."""
+        """Without compression, statistics, nulls or dictionaries for numbers, which is several times faster."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         arrays = {name: pa.array(values) for name, values in columns.items()}
         arrays["bottleneck"] = pa.DictionaryArray.from_arrays(arrays["bottleneck"], list(RESOURCES))
+        fields = [pa.field(name, array.type, nullable=False) for name, array in arrays.items()]
         pq.write_table(
-            pa.table(arrays, metadata={"perfmodel.format_version": str(FORMAT_VERSION)}),
+            pa.table(arrays, pa.schema(fields, metadata={"perfmodel.format_version": str(FORMAT_VERSION)})),
             self._staging / POINTS / f"part-{number:06d}.parquet",
             compression="none",
             use_dictionary=["bottleneck"],
