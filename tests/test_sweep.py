@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import perfmodel as pm
+from perfmodel.formats.study_file import load_study
 from perfmodel.studies import evaluator
 from perfmodel.studies import sweep as sweep_module
 
@@ -132,6 +133,12 @@ def test_an_interrupted_sweep_leaves_earlier_results_whole(write, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         pm.sweep(study, out, progress=interrupt)
     assert contents(out) == before
+
+
+def test_a_plot_that_fails_does_not_cost_the_points(write, tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        sweep_module.run_sweep(load_study(write("link.toml", LINK)), tmp_path, plot=lambda *_: 1 / 0)
+    assert pq.read_table(tmp_path / "points").num_rows == 15
 
 
 def test_results_larger_than_the_disk_are_refused(write, tmp_path, monkeypatch):

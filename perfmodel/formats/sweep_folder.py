@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,10 +39,6 @@ class SweepFolder:
             raise InputError(
                 f"{path} holds the results of a different study. Choose another folder, or use --overwrite."
             )
-
-    @property
-    def plot_path(self) -> Path:
-        return self._staging / PLOT
 
     @contextmanager
     def writing(self, expected_bytes: int) -> Iterator[None]:
@@ -81,14 +77,19 @@ class SweepFolder:
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         (self._staging / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
+    def write_plot(self, draw: Callable[[Path], None]) -> None:
+        """After `writing`, so that a plot that fails cannot cost the points."""
+        with self._reporting_errors(), tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=self.path) as staging:
+            draw(Path(staging, PLOT))
+            Path(staging, PLOT).replace(self.path / PLOT)
+
     def _swap_in(self) -> None:
         """Renames only, in an order that never leaves one study's points beside another's summary."""
         for name in (POINTS, PLOT):
             if (self.path / name).exists():
                 (self.path / name).rename(self._staging / f"replaced-{name}")
-        for name in (SUMMARY, POINTS, PLOT):
-            if (self._staging / name).exists():
-                (self._staging / name).replace(self.path / name)
+        for name in (SUMMARY, POINTS):
+            (self._staging / name).replace(self.path / name)
 
     def _earlier_study(self) -> Any:
         try:

@@ -4,6 +4,7 @@ import dataclasses
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -96,8 +97,8 @@ def run_sweep(
         summary = _summary(study, result) | {"study": described}
         if folder is not None:
             folder.write_summary(summary)
-            if plot is not None:
-                plot(study, tally, folder.plot_path)
+    if folder is not None and plot is not None:
+        folder.write_plot(partial(plot, study, tally))
     return result, summary
 
 
