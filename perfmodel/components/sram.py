@@ -28,6 +28,11 @@ def buffer_bytes(sram: Sram) -> Array:
     return sram.scratchpad_mib * (MIB / 2)
 
 
+def prefetch_bytes(sram: Sram, cores: Scalar) -> Array:
+    """What DMA can fill on one die while its cores work: the other half of every scratchpad."""
+    return cores * buffer_bytes(sram)
+
+
 def working_bytes(sram: Sram, cores: Scalar) -> Array:
     """What one die can hold of an operator at once: the shared SRAM and each core's working half."""
     return sram.shared_mib * MIB + cores * buffer_bytes(sram)

@@ -42,7 +42,7 @@ class Die:
         )
         self.share = computed_once(1 / chip.dies)
         self.working_bytes = computed_once(sram.working_bytes(self.sram, self.compute.cores))
-        self.prefetch_bytes = computed_once(self.compute.cores * sram.buffer_bytes(self.sram))
+        self.prefetch_bytes = computed_once(sram.prefetch_bytes(self.sram, self.compute.cores))
         self.transfer_wait_ns = computed_once(self.dma.setup_ns + self.memory.latency_ns)
         self.dispatch_ns = computed_once(chip.software.operator_us * 1e3 + self.feed.latency_ns)
         self.overlap_exponent = computed_once(self._overlap_exponent())

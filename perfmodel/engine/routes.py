@@ -21,7 +21,7 @@ class Route(NamedTuple):
     latency_ns: Scalar
 
 
-def memory_route(chip: Chip, placement: str, access_bytes: Scalar = dram.STREAMING_ACCESS_BYTES) -> Route:
+def memory_route(chip: Chip, placement: str, access_bytes: Scalar) -> Route:
     """Between DRAM and a die's SRAM.
 
     `local` data lies in the die's own stacks. `interleaved` data is spread over all dies' stacks, so each
@@ -45,7 +45,7 @@ def memory_route(chip: Chip, placement: str, access_bytes: Scalar = dram.STREAMI
         link_ns = ucie.useful_ns_per_byte(chip.d2d, writing=False, both_ways=True)
         busy["d2d"] = link_ns * topology.all_pairs_link_load(spread) / chip.dies
         round_trip_ns += 2 * ucie.latency_ns(chip.d2d) * topology.mean_hops(spread)
-    in_flight_bytes = smaller(dma.in_flight_bytes(engines), cores.cores * sram.buffer_bytes(buffers))
+    in_flight_bytes = smaller(dma.in_flight_bytes(engines), sram.prefetch_bytes(buffers, cores.cores))
     ns_per_byte = dram.sustained_ns_per_byte(memory, slowest(*busy.values()), round_trip_ns, in_flight_bytes)
     busy["dma"] = larger(busy["dma"], round_trip_ns / in_flight_bytes)
     return Route(ns_per_byte, busy, round_trip_ns)

@@ -8,7 +8,7 @@ from perfmodel.chips.origin import SOURCES, Figure, Origin
 from perfmodel.components.fields import Choice, Quantity, required
 from perfmodel.errors import InputError, located, refuse_unknown, unknown_name
 from perfmodel.formats.documents import PathLike, as_text, dotted, find, read_toml, shipped, take_format_version
-from perfmodel.formats.values import parsed
+from perfmodel.formats.values import read_value
 
 _CHIPS_FOLDER = Path(__file__).parents[1] / "chips"
 CHIP_PRESETS = shipped(_CHIPS_FOLDER / "presets")
@@ -87,7 +87,7 @@ def _figure(path: str, entry: dict[str, Any]) -> Figure:
     refuse_unknown(f"key of {path}", entry, sorted(_FIGURE_KEYS))
     if "value" not in entry:
         raise InputError(f"{path} has no value. Write it as {{ value = ..., source = ... }}.")
-    value = spec.checked(path, parsed(path, entry["value"], spec))
+    value = read_value(path, entry["value"], spec)
     source = entry.get("source", "assumed")
     if source not in SOURCES:
         raise unknown_name(f"source of {path}", source, SOURCES)

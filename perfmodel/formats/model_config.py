@@ -6,7 +6,7 @@ from typing import Any
 from perfmodel.components.fields import Quantity
 from perfmodel.errors import InputError, located, quoted
 from perfmodel.formats.documents import as_table, as_text, find, read_json
-from perfmodel.formats.values import parsed
+from perfmodel.formats.values import read_value
 from perfmodel.workloads.common import LARGEST_COUNT
 from perfmodel.workloads.decoder import MODELS, Decoder
 
@@ -105,7 +105,7 @@ def _count(config: dict[str, Any], key: str, default: int | None = None) -> int:
             raise InputError(f"{key} is missing. Is this a decoder's config.json?")
         return default
     spec = Quantity("count", "parts of the model", 1, LARGEST_COUNT)
-    return int(spec.checked(key, parsed(key, config[key], spec)))
+    return int(read_value(key, config[key], spec))
 
 
 def _flag(config: dict[str, Any], key: str, default: bool = False) -> bool:

@@ -11,7 +11,7 @@ from perfmodel.components.dtypes import DTYPE_NAMES
 from perfmodel.components.fields import Choice, Quantity, Spec
 from perfmodel.errors import InputError, located, quoted, refuse_unknown
 from perfmodel.formats.documents import as_table, as_text, find, read_json, read_toml, take_format_version
-from perfmodel.formats.values import parsed
+from perfmodel.formats.values import read_value
 from perfmodel.workloads.operators import OWN_STAGES, Operator
 
 MOST_OPERATORS = 20_000
@@ -74,9 +74,7 @@ def _operator(entry: dict[str, Any], default_name: str) -> tuple[Operator, list[
     needed = [needed] if isinstance(needed, str) else needed
     if not isinstance(needed, list | tuple) or len(needed) > MOST_DEPENDENCIES:
         raise InputError(f"dependencies must be a list of at most {MOST_DEPENDENCIES:,} names, not {quoted(needed)}.")
-    values: dict[str, Any] = {
-        key: _FIELDS[key].checked(key, parsed(key, value, _FIELDS[key])) for key, value in entry.items()
-    }
+    values: dict[str, Any] = {key: read_value(key, value, _FIELDS[key]) for key, value in entry.items()}
     if not any(values.get(amount) for amount in _AMOUNTS):
         raise InputError(f"{quoted(name)} does no work. Give it one of {', '.join(_AMOUNTS)}.")
     return Operator(name, **values), [as_text("a dependency", each) for each in needed]

@@ -15,7 +15,7 @@ from perfmodel.errors import InputError, located, quoted, refuse_unknown
 from perfmodel.formats.arguments import arguments_of, build_workload, workload_kind
 from perfmodel.formats.chip_file import CHIP_PRESETS, SOFTWARE_PROFILES, load_chip
 from perfmodel.formats.documents import PathLike, as_table, dotted, find, read_toml, shipped, take_format_version
-from perfmodel.formats.values import parsed, parsed_all
+from perfmodel.formats.values import parsed_all, read_value
 from perfmodel.studies.space import WORKLOAD_PREFIX, Axis, FullGrid, Goal, Sample, Space, Span, Study, some_values
 
 EXAMPLE_STUDIES = shipped(Path(__file__).parents[1] / "studies" / "examples")
@@ -112,7 +112,7 @@ def _space(vary: dict[str, Any], known: dict[str, Spec], sampling: dict[str, Any
             refuse_unknown("key", sampling, _SAMPLE)
             if "points" not in sampling:
                 raise InputError("a seed needs a number of points. Give points, or --samples.")
-            numbers = {key: int(_number(key, value, _SAMPLE[key])) for key, value in sampling.items()}
+            numbers = {key: int(read_value(key, value, _SAMPLE[key])) for key, value in sampling.items()}
         return Sample(axes, numbers["points"], numbers.get("seed", 0))
     with located("[vary]"):
         grid = FullGrid({path: _grid_values(path, axis, vary[path]) for path, axis in axes.items()})
@@ -130,7 +130,7 @@ def _axis(path: str, entry: object, spec: Spec) -> Axis:
         refuse_unknown(f"key of {path}", entry, _RANGE_KEYS)
         if "from" not in entry or "to" not in entry:
             raise InputError(f"{path} needs both ends: {{ from = ..., to = ..., steps = ... }}.")
-        start, stop = _number(path, entry["from"], spec), _number(path, entry["to"], spec)
+        start, stop = read_value(path, entry["from"], spec), read_value(path, entry["to"], spec)
         scale = Choice("scale", ("linear", "log")).checked(f"scale of {path}", entry.get("scale", "linear"))
         if scale == "log" and min(start, stop) == 0:
             raise InputError(f"{path} cannot reach zero on a log scale. Start above it, or list the values.")
@@ -141,21 +141,17 @@ def _axis(path: str, entry: object, spec: Spec) -> Axis:
         raise InputError(
             f"{path} must be a list of values or {{ from = ..., to = ..., steps = ... }}, not {quoted(entry)}."
         )
-    return tuple(_number(path, value, spec) for value in entry)
+    return tuple(read_value(path, value, spec) for value in entry)
 
 
 def _grid_values(path: str, axis: Axis, entry: Any) -> tuple[float, ...]:
     if not isinstance(axis, Span):
         return axis
     if "steps" in entry:
-        return axis.steps(int(_number(f"steps of {path}", entry["steps"], _STEPS)))
+        return axis.steps(int(read_value(f"steps of {path}", entry["steps"], _STEPS)))
     if axis.whole and abs(axis.stop - axis.start) < _STEPS.high and not axis.logarithmic:
         return axis.steps(int(_STEPS.high))
     raise InputError(f"{path} needs steps for a full grid. Add steps = ..., or take a sample with --samples.")
-
-
-def _number(name: str, value: object, spec: Quantity) -> float:
-    return spec.checked(name, parsed(name, value, spec))
 
 
 def _goal(table: dict[str, Any], chip: Chip, workload: Workload) -> Goal:
@@ -172,4 +168,4 @@ def _goal(table: dict[str, Any], chip: Chip, workload: Workload) -> Goal:
         refuse_unknown(f"metric of {workload.name}", [*(metric for metric, _ in objectives), *limits], metrics)
         if len(objectives) > 1:
             raise InputError("a sweep ranks by one objective. Keep one, and bound the others under limits.")
-        return Goal(*objectives[0], tuple((name, _number(name, value, _LIMIT)) for name, value in limits.items()))
+        return Goal(*objectives[0], tuple((name, read_value(name, value, _LIMIT)) for name, value in limits.items()))

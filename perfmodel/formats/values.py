@@ -33,6 +33,11 @@ def parsed(name: str, value: Any, spec: Spec | None) -> Any:
     return number if scale == 1 else round(number * scale, 3)
 
 
+def read_value(name: str, value: object, spec: Spec) -> Any:
+    """One value from a file, parsed and then checked."""
+    return spec.checked(name, parsed(name, value, spec))
+
+
 def parsed_all(values: Mapping[str, Any], known: Mapping[str, Spec]) -> dict[str, Any]:
     return {name: parsed(name, value, known.get(name)) for name, value in values.items()}
 

@@ -27,8 +27,8 @@ def plot_sweep(study: Study, tally: Tally, path: Path) -> None:
     from matplotlib.figure import Figure
 
     sample, metric, paths = tally.sample, study.goal.metric, list(study.space.axes)
-    across = min(PANELS_ACROSS, math.ceil(len(paths) / math.ceil(len(paths) / PANELS_ACROSS)))
-    down = math.ceil(len(paths) / across)
+    down = math.ceil(len(paths) / PANELS_ACROSS)
+    across = math.ceil(len(paths) / down)
     figure = Figure(figsize=(max(3.3 * across, 8), 3.4 * down + 1.2), layout="constrained")
     grid = figure.add_gridspec(2 * down, across, height_ratios=[3, 1] * down)
     label, scale = metric, 1.0

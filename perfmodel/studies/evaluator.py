@@ -14,7 +14,7 @@ from perfmodel.studies.space import Study
 Columns = dict[str, np.ndarray]
 
 CPU_CHUNK_POINTS = 2**15
-"""Enough to hide the cost of a call, while a chunk's intermediate arrays stay in cache."""
+"""Enough to hide the cost of a call; larger chunks were no faster."""
 ACCELERATOR_CHUNK_POINTS = 2**20
 OPERATORS_AT_FULL_CHUNK = 128
 """A longer list of operators gets smaller chunks, since each point holds arrays as long as the list."""

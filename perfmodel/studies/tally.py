@@ -22,14 +22,12 @@ class Tally:
         self.best: Columns = {}
         self._seen = 0
         self.fitting = 0
-        self.feasible = 0
 
     def add(self, columns: Columns) -> None:
         feasible = columns["fits"] & np.isfinite(columns[self._goal.metric])
         for metric, limit in self._goal.limits:
             feasible &= columns[metric] <= limit
         self.fitting += int(np.count_nonzero(columns["fits"]))
-        self.feasible += int(np.count_nonzero(feasible))
         self._bottlenecks += np.bincount(columns["bottleneck"][feasible], minlength=len(RESOURCES))
         self._keep_best(columns, feasible)
         due = round(self._seen * self._sample_share)
@@ -38,6 +36,10 @@ class Tally:
         self._samples.append(
             _rows(columns | {"feasible": feasible}, self._random.choice(len(feasible), size, replace=False))
         )
+
+    @property
+    def feasible(self) -> int:
+        return int(self._bottlenecks.sum())
 
     @property
     def bottlenecks(self) -> dict[str, int]:
