@@ -14,20 +14,39 @@ if TYPE_CHECKING:
     from perfmodel.errors import InputError
     from perfmodel.formats.arguments import workload
     from perfmodel.formats.chip_file import load_chip
+    from perfmodel.studies.calibrate import calibrate
     from perfmodel.studies.explain import explain
+    from perfmodel.studies.interval import interval
     from perfmodel.studies.sweep import sweep
+    from perfmodel.studies.validate import validate
 
-__all__ = ["Chip", "InputError", "Prediction", "Workload", "explain", "load_chip", "predict", "sweep", "workload"]
+__all__ = [
+    "Chip",
+    "InputError",
+    "Prediction",
+    "Workload",
+    "calibrate",
+    "explain",
+    "interval",
+    "load_chip",
+    "predict",
+    "sweep",
+    "validate",
+    "workload",
+]
 
 _MODULES = {
     "Chip": "chips.chip",
     "InputError": "errors",
     "Prediction": "engine.prediction",
     "Workload": "engine.program",
+    "calibrate": "studies.calibrate",
     "explain": "studies.explain",
+    "interval": "studies.interval",
     "load_chip": "formats.chip_file",
     "predict": "engine.prediction",
     "sweep": "studies.sweep",
+    "validate": "studies.validate",
     "workload": "formats.arguments",
 }
 

@@ -8,7 +8,8 @@ import pytest
 import perfmodel as pm
 from perfmodel.chips.chip import PARAMETERS, figures_of, origin_of
 from perfmodel.chips.figures import outside_standards, totals
-from perfmodel.formats.chip_file import CHIP_PRESETS, SOFTWARE_PROFILES
+from perfmodel.formats.chip_file import CHIP_PRESETS
+from perfmodel.formats.profile_file import SOFTWARE_PROFILES
 
 SLOW = 'base = "rebel100"\n[dram]\npin_rate_gbps = 8.0\n'
 
@@ -26,7 +27,7 @@ def test_rebel100s_published_totals_follow_from_its_parameters(chip):
 def test_every_shipped_figure_states_its_basis(name, software):
     chip = pm.load_chip(name, software=software)
     assert all(figure.note for figure in figures_of(chip).values())
-    assert origin_of(chip).software == software
+    assert origin_of(chip).software() == software
 
 
 def test_what_is_not_public_is_assumed_and_has_a_range(chip):

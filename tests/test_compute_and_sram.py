@@ -6,8 +6,10 @@ from perfmodel.components import compute, sram
 
 def test_a_partly_filled_wave_costs_a_whole_one(chip):
     wave_ns = (2 * 32 * 128 * 1024 / 8000 + 32) / 2
-    times = [compute.tiles_ns(chip.compute, "bf16", tiles, 1024.0) for tiles in (1.0, 16.0, 17.0)]
+    assert compute.tile_ns(chip.compute, "bf16", 1024.0) == pytest.approx(wave_ns)
+    times = [compute.waves_ns(chip.compute, tiles, wave_ns, wave_ns) for tiles in (1.0, 16.0, 17.0)]
     assert times == pytest.approx([wave_ns, wave_ns, 2 * wave_ns])
+    assert compute.waves_ns(chip.compute, 20.0, 100.0, 40.0) == pytest.approx(1.25 * 100 + 0.75 * 40)
     assert compute.padded_depth(chip.compute, 33.0) == 64
 
 

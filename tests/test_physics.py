@@ -93,7 +93,7 @@ CASES = {
 }
 
 each_case = pytest.mark.parametrize("name", CASES)
-ROWS = 64
+ROWS = 128
 
 
 @jax.jit

@@ -15,6 +15,7 @@ from perfmodel.components.compute import Compute
 from perfmodel.components.dma import Dma
 from perfmodel.components.dram import Dram
 from perfmodel.components.fields import Quantity, Spec, checked_changes, plain_number, quantity, specs
+from perfmodel.components.link import Link
 from perfmodel.components.noc import Noc
 from perfmodel.components.sram import Sram
 from perfmodel.components.ucie import Ucie
@@ -27,12 +28,13 @@ COMPONENTS: dict[str, type[eqx.Module]] = {
     "dram": Dram,
     "noc": Noc,
     "d2d": Ucie,
+    "link": Link,
     "software": Software,
 }
 
 
 class Chip(eqx.Module):
-    """A pytree of float leaves. Each component describes one die, and a chip may lack any of them."""
+    """A pytree of float leaves. Each component but `link` describes one die, and a chip may lack any of them."""
 
     software: Software
     dies: Array = quantity("count", "dies", 1, 4096)
@@ -42,6 +44,7 @@ class Chip(eqx.Module):
     dram: Dram | None = None
     noc: Noc | None = None
     d2d: Ucie | None = None
+    link: Link | None = None
 
     def replace(self, changes: Mapping[str, Any]) -> "Chip":
         """A copy with some parameters changed, such as `{"dram.pin_rate_gbps": 8.0}`.

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from perfmodel.chips.fit_record import FitRecord
+from perfmodel.chips.software import KERNELS, work_kind_of
+
 SOURCES = ("published", "fitted", "assumed")
 SET_BY_USER = "set by the user"
 
@@ -16,11 +19,39 @@ class Figure:
     range: tuple[float, float] | None = None
     """What is plausible for this chip; None where the file states only the value."""
     note: str = ""
+    inverse_of: str | None = None
+    """A parameter with which this one has a known product, so that the two are uncertain together."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Software figures for some kinds of work."""
+
+    name: str
+    description: str
+    figures: Mapping[str, Figure]
+    shipped: bool = False
+    """Whether its name alone finds it, on any chip."""
+
+    def covers(self, work_kind: str) -> bool:
+        return any(work_kind_of(path) == work_kind for path in self.figures)
 
 
 @dataclass(frozen=True)
 class Origin:
     name: str = "custom"
     description: str = ""
-    software: str = "custom"
     figures: Mapping[str, Figure] = field(default_factory=dict)
+    in_use: tuple[Profile, ...] = ()
+    """Each kind of work takes the first of these that covers it."""
+    own_profiles: Mapping[str, Profile] = field(default_factory=dict)
+    """Those that the chip's file defines, in use or not."""
+    fits: tuple[FitRecord, ...] = ()
+    """Oldest first."""
+
+    def profile(self, work_kind: str) -> Profile | None:
+        return next((profile for profile in self.in_use if profile.covers(work_kind)), None)
+
+    def software(self, work_kind: str = KERNELS) -> str:
+        profile = self.profile(work_kind)
+        return "custom" if profile is None else profile.name

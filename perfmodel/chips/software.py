@@ -1,13 +1,35 @@
 """What the runtime and the kernels cost, kept apart so that it never hides in a hardware parameter."""
 
+from typing import Any
+
 import equinox as eqx
 from jax import Array
 
 from perfmodel.components.fields import quantity
 
+KERNELS = "kernels"
+_PREFIXES = {"collective": "software.collective_", "bulk-read": "software.bulk_", "stream": "software.stream_"}
+WORK_KINDS = (KERNELS, *_PREFIXES)
+"""Each has parameters of its own, which one profile supplies."""
+
+
+def _cost(noun: str, high: float = 1e7) -> Any:
+    return quantity("delay", noun, 0, high, default=0)
+
+
+def _extra(noun: str, high: float = 1e3) -> Any:
+    return quantity("loss", noun, 0, high, default=0)
+
+
+def _efficiency(noun: str) -> Any:
+    return quantity("efficiency", noun, 1e-4, 1, default=1)
+
 
 class Software(eqx.Module):
-    """A software profile. All of its terms are empirical."""
+    """The software for every kind of work. All of its terms are empirical, and a default adds no cost of its own.
+
+    The functions that use a term give its equation.
+    """
 
     launch_us: Array = quantity("delay", "launch of a call", 0, 1e7)
     operator_us: Array = quantity("delay", "dispatch of each operator", 0, 1e6)
@@ -15,3 +37,80 @@ class Software(eqx.Module):
     memory_efficiency: Array = quantity("efficiency", "kernel efficiency on DRAM", 1e-4, 1)
     overlap_exponent: Array = quantity("efficiency", "overlap of DMA with compute", 1, 64)
     softmax_ops_per_score: Array = quantity("loss", "softmax cost", 0, 1e4)
+    prefetch_share: Array = quantity("efficiency", "share of the buffers filled ahead of an operator", 0, 1, default=1)
+
+    # Matrix products: workloads/matmul.py and gemm.py
+    relative_8bit_efficiency: Array = _efficiency("8-bit matrix efficiency, relative to 16-bit")
+    relative_4bit_efficiency: Array = _efficiency("4-bit matrix efficiency, relative to 16-bit")
+    tile_overhead_terms: Array = _extra("prologue and epilogue of a tile", 1e6)
+    partial_wave_share: Array = quantity("loss", "cost of idle cores in the last wave", 0, 1, default=1)
+    split_depth_terms: Array = quantity("loss", "depth at which idle cores share a tile", 1, 1e12, default=1e12)
+    quantize_8bit_us: Array = _cost("start of quantising an input to 8 bits")
+    quantize_8bit_passes: Array = _extra("traffic of quantising to 8 bits")
+    quantize_4bit_us: Array = _cost("start of quantising an input to 4 bits")
+    quantize_4bit_passes: Array = _extra("traffic of quantising to 4 bits")
+
+    # Attention: workloads/attention_kernels.py
+    attention_efficiency: Array = _efficiency("matrix efficiency in attention")
+    attention_8bit_efficiency: Array = _efficiency("8-bit attention efficiency, relative to 16-bit")
+    prefill_us: Array = _cost("start of prefill attention")
+    prefill_job_cycles: Array = _cost("set-up of each block of queries")
+    prefill_tail_jobs: Array = _extra("tail of prefill attention")
+    prefill_passes: Array = _extra("extra traffic of prefill attention")
+    decode_memory_efficiency: Array = _efficiency("decode attention's efficiency on DRAM")
+    decode_least_group: Array = quantity("count", "heads that a grouped decode kernel needs", 1, 2**16, default=1)
+    decode_most_group: Array = quantity("count", "heads that a grouped decode kernel takes", 1, 2**16, default=2**16)
+    decode_us: Array = _cost("start of grouped decode attention")
+    decode_job_cycles: Array = _cost("set-up of each group of heads")
+    decode_spill_us: Array = _cost("penalty once a cache outgrows shared SRAM")
+    decode_8bit_us: Array = _cost("start of grouped decode attention on an 8-bit cache")
+    decode_8bit_job_cycles: Array = _cost("set-up of each group of heads on an 8-bit cache")
+    decode_8bit_spill_us: Array = _cost("penalty once an 8-bit cache outgrows shared SRAM")
+    decode_single_us: Array = _cost("start of single-head decode attention")
+    decode_single_job_cycles: Array = _cost("set-up of each single head")
+    decode_single_ops: Array = _extra("vector work per key element of a single head")
+    decode_query_cycles: Array = _cost("handling of each query element", 1e4)
+    decode_merge_us: Array = _cost("merging of partial results")
+    decode_split_tokens: Array = quantity("size", "pieces of a split sequence", 1, 1e9, default=256)
+
+    # workloads/moe.py
+    moe_us: Array = _cost("routing and start of an expert layer")
+    moe_expert_ns: Array = _cost("start of each expert")
+    moe_memory_efficiency: Array = _efficiency("expert kernels' efficiency on DRAM")
+    moe_compute_efficiency: Array = _efficiency("expert kernels' matrix efficiency")
+    moe_overlap_exponent: Array = quantity("efficiency", "overlap of DMA with compute in experts", 1, 64, default=64)
+    moe_token_passes: Array = _extra("traffic for each token")
+    moe_hidden_passes: Array = _extra("traffic for each expert input")
+    moe_intermediate_passes: Array = _extra("traffic inside each expert")
+    moe_skew: Array = _extra("excess load of the busiest device under power-law routing")
+    moe_spread_exponent: Array = quantity("loss", "spread of power-law routing over experts", 0.1, 64, default=1)
+
+    # workloads/collective.py
+    collective_launch_us: Array = _cost("launch of a collective")
+    collective_step_us: Array = _cost("each step of a collective")
+    collective_direct_steps: Array = quantity("loss", "set-up of an all-to-all", 1, 1e3, default=1)
+    collective_efficiency: Array = _efficiency("collectives' efficiency on the link")
+    collective_pair_loss: Array = _extra("loss of link rate between two devices", 0.9)
+    collective_ramp_us: Array = _cost("filling of a collective's pipeline")
+    collective_ramp_mib: Array = quantity("size", "size that half fills that pipeline", 1e-6, 1e6, default=4)
+    collective_direct_ramp_us: Array = _cost("filling of an all-to-all's pipeline")
+    collective_direct_ramp_mib: Array = quantity("size", "size that half fills an all-to-all's", 1e-6, 1e6, default=1)
+
+    # workloads/memory_probes.py
+    bulk_launch_us: Array = _cost("start of a bulk read")
+    bulk_stage_cycles: Array = _cost("handling of each further stage")
+    bulk_issue_cycles: Array = _cost("gap between a block's requests")
+    bulk_tma_cycles: Array = _cost("start of a TMA request")
+    bulk_tma_kib_cycles: Array = _cost("each KiB of a TMA request")
+    stream_launch_us: Array = _cost("launch of a streaming kernel")
+    stream_turnover_cycles: Array = _cost("turnover of a workgroup")
+    stream_kib_cycles: Array = _cost("each KiB that a workgroup moves")
+    stream_store_cycles: Array = _cost("each store that follows loads")
+    stream_load_cycles: Array = _cost("each further load of a thread")
+
+
+def work_kind_of(path: str) -> str | None:
+    """The kind of work that a software parameter belongs to; None for hardware."""
+    if not path.startswith("software."):
+        return None
+    return next((kind for kind, prefix in _PREFIXES.items() if path.startswith(prefix)), KERNELS)

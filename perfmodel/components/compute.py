@@ -30,12 +30,18 @@ class Compute(eqx.Module):
     int8_ops_per_cycle: Array | None = _matrix_rate("int8")
     fp4_ops_per_cycle: Array | None = _matrix_rate("fp4")
     int4_ops_per_cycle: Array | None = _matrix_rate("int4")
+    short_tile_m: Array | None = quantity("count", "rows of the shortest matrix tile", 1, 2**18, default=None)
 
 
 def unit_for(compute: Compute, dtype: str) -> str:
     """The narrowest unit that multiplies `dtype`. Widening the inputs to suit it is taken to be free."""
     present = (unit for unit in DATA_TYPES[dtype].units if getattr(compute, f"{unit}_ops_per_cycle") is not None)
     return next(present, "vector")
+
+
+def unit_bits(compute: Compute, dtype: str) -> float:
+    """The width of the inputs of the unit that multiplies `dtype`."""
+    return 8 * DATA_TYPES.get(unit_for(compute, dtype), DATA_TYPES["fp32"]).size_bytes
 
 
 def _ops_per_cycle(compute: Compute, dtype: str) -> Array:
@@ -52,20 +58,36 @@ def padded_depth(compute: Compute, depth: Scalar) -> Array:
     return whole_steps(depth * (1 / compute.tile_k)) * compute.tile_k
 
 
-def tiles_ns(compute: Compute, dtype: str, tiles: Scalar, depth: Scalar) -> Array:
-    """Time for one die to compute output tiles whose dot products have a (padded) length `depth`.
+def short_tile_rows(compute: Compute) -> Array:
+    """The fewest rows of a tile: `tile_m`, unless the matrix unit also takes shorter tiles at its full rate."""
+    return compute.tile_m if compute.short_tile_m is None else compute.short_tile_m
 
-        t = ceil(tiles / cores) (2 tile_m tile_n depth / rate + fill) / clock
 
-    A partly filled tile costs a whole one, and a partly filled wave of tiles a whole wave.
-    There is one tile shape, and a dot product is not split between cores.
+def tile_ns(compute: Compute, dtype: str, depth: Scalar, rows: Scalar | None = None) -> Array:
+    """Time for one core to compute a tile whose dot products have a (padded) length `depth`.
+
+        t = (2 rows tile_n depth / rate + fill) / clock
+
+    `rows` is `tile_m` unless given. A partly filled tile costs a whole one.
     """
-    step_cycles = computed_once(2 * compute.tile_m * compute.tile_n / _ops_per_cycle(compute, dtype))
-    return (
-        whole_steps(tiles * (1 / compute.cores))
-        * (step_cycles * depth + compute.tile_fill_cycles)
-        * (1 / compute.clock_ghz)
-    )
+    rows = compute.tile_m if rows is None else rows
+    step_ns = computed_once(2 * rows * compute.tile_n / (_ops_per_cycle(compute, dtype) * compute.clock_ghz))
+    return step_ns * depth + computed_once(compute.tile_fill_cycles / compute.clock_ghz)
+
+
+def waves_ns(compute: Compute, tiles: Scalar, busy_ns: Scalar, idle_ns: Scalar) -> Array:
+    """Time for one die's cores to take `tiles` in waves: w busy + (ceil(w) - w) idle, with w = tiles / cores.
+
+    A tile takes `busy_ns`, and an empty place in the last wave `idle_ns`, which is no more. Where the two are equal,
+    a partly filled wave costs a whole one.
+    """
+    waves = tiles * (1 / compute.cores)
+    return waves * (busy_ns - idle_ns) + whole_steps(waves) * idle_ns
+
+
+def cycles_ns(compute: Compute, cycles: Scalar) -> Array:
+    """Cycles spread evenly over one die's cores."""
+    return cycles * (1 / (compute.cores * compute.clock_ghz))
 
 
 def vector_ns(compute: Compute, operations: Scalar) -> Array:

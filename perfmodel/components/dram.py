@@ -9,6 +9,7 @@ from perfmodel.components.numerics import Scalar, larger, slowest, smaller, whol
 
 STREAMING_ACCESS_BYTES = float(2**20)
 """The contiguous run in which packed tensors are read: many DRAM rows long."""
+FULL_LOAD = 0.9999
 
 
 class Dram(eqx.Module):
@@ -80,11 +81,17 @@ def idle_latency_ns(dram: Dram, access_bytes: Scalar) -> Array:
 
 
 def loaded_latency_ns(dram: Dram, idle_ns: Scalar, load: Scalar) -> Array:
-    """T = T0 + Q rho / (1 - rho), for a load rho below 1: the waiting time of a single-server queue."""
-    return idle_ns + dram.queue_ns * load / (1 - load)
+    """T = T0 + Q rho / (1 - rho) at a load rho: the waiting time of a single-server queue.
+
+    Real queues are finite, so past `FULL_LOAD` the curve follows its tangent.
+    """
+    held = smaller(load, FULL_LOAD)
+    return idle_ns + dram.queue_ns * (held + (load - held) / (1 - held)) / (1 - held)
 
 
-def sustained_ns_per_byte(dram: Dram, saturated_ns_per_byte: Array, idle_ns: Scalar, in_flight_bytes: Scalar) -> Array:
+def sustained_ns_per_byte(
+    dram: Dram, saturated_ns_per_byte: Array, idle_ns: Scalar, in_flight_bytes: Scalar, waits: Scalar = 1.0
+) -> Array:
     """1 / bandwidth for a requester that keeps N bytes in flight.
 
     Little's law (1961), B T(B) = N, with T from `loaded_latency_ns`, is a quadratic whose root is
@@ -92,9 +99,10 @@ def sustained_ns_per_byte(dram: Dram, saturated_ns_per_byte: Array, idle_ns: Sca
         1 / B = (x + y + sqrt((x - y)^2 + 4 y Q / N)) / 2
 
     with x = T0 / N and y the time per byte at saturation. It is never below x or y. The idle latency
-    T0 is the requester's whole round trip, and all queueing on the way is lumped into Q.
+    T0 is the requester's whole round trip, and all queueing on the way is lumped into Q. `waits` is 0
+    for a requester that only writes: its stores are posted, so it feels no queue before saturation.
     """
     latency_bound = idle_ns / in_flight_bytes
-    queueing = 4 * saturated_ns_per_byte * dram.queue_ns / in_flight_bytes
+    queueing = 4 * saturated_ns_per_byte * waits * dram.queue_ns / in_flight_bytes
     root = jnp.sqrt((latency_bound - saturated_ns_per_byte) ** 2 + queueing + 1e-30)
     return (latency_bound + saturated_ns_per_byte + root) / 2

@@ -16,6 +16,7 @@ DATA_TYPES = {
     "fp8": DataType(1, ("fp8", "fp16", "fp32")),
     "int8": DataType(1, ("int8", "fp16", "fp32")),
     "fp4": DataType(0.5, ("fp4", "fp8", "fp16", "fp32")),
+    "nvfp4": DataType(0.5 + 1 / 16, ("fp4", "fp8", "fp16", "fp32")),  # with an 8-bit scale for every 16 values
     "int4": DataType(0.5, ("int4", "int8", "fp16", "fp32")),
 }
 DTYPE_NAMES = tuple(DATA_TYPES)

@@ -103,7 +103,8 @@ def specs(module: Any) -> dict[str, Spec]:
 
 def required(module: Any) -> list[str]:
     """The fields of a module or its class that have no default."""
-    return [field.name for field in dataclasses.fields(module) if field.default is dataclasses.MISSING]
+    fields = dataclasses.fields(module)
+    return [field.name for field in fields if field.default is field.default_factory is dataclasses.MISSING]
 
 
 def checked_changes(changes: Mapping[str, Any], known: Mapping[str, Spec], what: str) -> dict[str, Any]:

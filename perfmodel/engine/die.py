@@ -19,7 +19,6 @@ class Work(NamedTuple):
     """One die's share of an operator."""
 
     matrix_ns: Scalar
-    """At the hardware's rate, before the software's efficiency."""
     vector_ops: Scalar
     stored_bytes: Scalar
     """Read from DRAM and produced by no operator of the call, so it can be fetched early."""
@@ -27,6 +26,15 @@ class Work(NamedTuple):
     write_bytes: Scalar
     feed_bytes: Scalar
     """Moved between shared SRAM and the cores."""
+    setup_ns: Scalar | None = None
+    """A fixed cost before the operator starts, beyond its dispatch."""
+    pass_bytes: Scalar | None = None
+    """DRAM traffic of helper kernels that overlaps nothing: quantising, permuting, rotating."""
+    core_wait_ns: Scalar | None = None
+    """Time for which the cores are held but do no arithmetic."""
+    memory_efficiency: Scalar | None = None
+    overlap_exponent: Scalar | None = None
+    """These two replace the profile's general ones."""
 
 
 class Die:
@@ -34,7 +42,8 @@ class Die:
 
     def __init__(self, chip: Chip, placement: str, access_bytes: Scalar = dram.STREAMING_ACCESS_BYTES) -> None:
         self.chip = chip
-        self.memory = jax.tree.map(computed_once, routes.memory_route(chip, placement, access_bytes))
+        self._path = routes.memory_path(chip, placement, access_bytes)
+        self.memory = self._memory_route(chip.software.memory_efficiency)
         self.feed = jax.tree.map(computed_once, routes.feed_route(chip))
         self.links = None if chip.d2d is None else jax.tree.map(computed_once, routes.exchange_route(chip))
         self.compute, self.sram, self.dma, self.dram = (
@@ -45,34 +54,47 @@ class Die:
         self.prefetch_bytes = computed_once(sram.prefetch_bytes(self.sram, self.compute.cores))
         self.transfer_wait_ns = computed_once(self.dma.setup_ns + self.memory.latency_ns)
         self.dispatch_ns = computed_once(chip.software.operator_us * 1e3 + self.feed.latency_ns)
-        self.overlap_exponent = computed_once(self._overlap_exponent())
+        self.overlap_exponent = self._overlap_exponent(chip.software.overlap_exponent)
 
-    def _overlap_exponent(self) -> Array:
+    def _overlap_exponent(self, exponent: Scalar) -> Array:
         """The software's, falling to 1 (no overlap) as one step's 16-bit operands come to fill half a scratchpad."""
         step_bytes = 2 * (self.compute.tile_m + self.compute.tile_n) * self.compute.tile_k
         free_share = larger(1 - step_bytes / sram.buffer_bytes(self.sram), 0.0)
-        return 1 + (self.chip.software.overlap_exponent - 1) * free_share
+        return computed_once(1 + (exponent - 1) * free_share)
+
+    def _memory_route(self, efficiency: Scalar) -> routes.Route:
+        return jax.tree.map(computed_once, routes.dma_route(self.chip, self._path, efficiency))
+
+    def slowdown(self, dtype: str) -> Array:
+        """1 / the efficiency of the software's matrix products in `dtype`."""
+        software, bits = self.chip.software, compute.unit_bits(self.compute, dtype)
+        relative = {4: software.relative_4bit_efficiency, 8: software.relative_8bit_efficiency}.get(int(bits), 1.0)
+        return 1 / (software.compute_efficiency * relative)
 
     def operator(self, work: Work) -> Stage:
         """Load, move and compute. A transfer of no bytes takes no time."""
+        memory = self.memory if work.memory_efficiency is None else self._memory_route(work.memory_efficiency)
+        overlap = (
+            self.overlap_exponent if work.overlap_exponent is None else self._overlap_exponent(work.overlap_exponent)
+        )
         moved_bytes = work.read_bytes + work.write_bytes
         load_wait_ns, move_wait_ns = (any_of(size) * self.transfer_wait_ns for size in (work.stored_bytes, moved_bytes))
-        turnaround_bytes = dram.turnaround_bytes(self.dram, work.read_bytes, work.write_bytes)
+        turnaround_ns = (
+            dram.turnaround_bytes(self.dram, work.read_bytes, work.write_bytes) * memory.busy_ns_per_byte["dram"]
+        )
         early_bytes = smaller(work.stored_bytes + work.read_bytes, self.prefetch_bytes)
-        # Dispatch and the transfers' waits run side by side, so only the longer counts as latency.
-        waits_ns = larger(self.dispatch_ns, load_wait_ns + move_wait_ns)
-        return Stage(
-            load=self._transfer(work.stored_bytes, load_wait_ns),
-            move=self._transfer(moved_bytes, move_wait_ns, turnaround_bytes * self.memory.busy_ns_per_byte["dram"]),
-            compute=self._compute(work.matrix_ns, work.vector_ops, work.feed_bytes, waits_ns),
-            prefetch_ns=load_wait_ns + early_bytes * self.memory.ns_per_byte,
-            overlap_exponent=self.overlap_exponent,
-            dram_bytes=work.stored_bytes + moved_bytes,
+        stage = self._on_cores(work, load_wait_ns + move_wait_ns)
+        return stage._replace(
+            load=_transfer(memory, work.stored_bytes, load_wait_ns),
+            move=_transfer(memory, moved_bytes, move_wait_ns, turnaround_ns),
+            prefetch_ns=(load_wait_ns + early_bytes * memory.ns_per_byte) * self.chip.software.prefetch_share,
+            overlap_exponent=overlap,
+            dram_bytes=stage.dram_bytes + work.stored_bytes + moved_bytes,
         )
 
     def elementwise(self, vector_ops: Scalar, feed_bytes: Scalar) -> Stage:
         """Vector work on data that a neighbouring operator moves anyway."""
-        return Stage(compute=self._compute(0.0, vector_ops, feed_bytes, self.dispatch_ns))
+        return self._on_cores(Work(0.0, vector_ops, 0.0, 0.0, 0.0, feed_bytes), 0.0)
 
     def all_reduce(self, size_bytes: Scalar) -> Stage:
         """Sum a buffer over the dies, and synchronise them. With no bytes it is a barrier; one die pays nothing."""
@@ -82,26 +104,46 @@ class Die:
         round_wait_ns = any_of(size_bytes) * (self.dma.setup_ns + self.links.latency_ns)
         wait_ns = several * (ALL_REDUCE_ROUNDS * round_wait_ns + self.dma.sync_ns + self.links.latency_ns)
         sent_bytes = several * ALL_REDUCE_ROUNDS * size_bytes
-        busy = _busy_ns(self.links, sent_bytes) | {"latency": wait_ns}
+        busy = busy_ns(self.links, sent_bytes) | {"latency": wait_ns}
         return Stage(exchange=Command(wait_ns + sent_bytes * self.links.ns_per_byte, busy))
 
-    def launch(self) -> Chain:
-        """The host starts the call."""
-        launch_ns = self.chip.software.launch_us * 1e3
-        return Chain("call", {"launch": Stage(host=Command(launch_ns, {"host": launch_ns}))})
-
-    def _transfer(self, size_bytes: Scalar, wait_ns: Scalar, turnaround_ns: Scalar = 0.0) -> Command:
-        busy = _busy_ns(self.memory, size_bytes)
-        busy["dram"] += turnaround_ns
-        return Command(computed_once(wait_ns + size_bytes * self.memory.ns_per_byte + turnaround_ns), busy)
-
-    def _compute(self, matrix_ns: Scalar, vector_ops: Scalar, feed_bytes: Scalar, waits_ns: Scalar) -> Command:
+    def _on_cores(self, work: Work, transfer_waits_ns: Scalar) -> Stage:
         """A core does matrix and vector work in turn, while its operands stream in."""
-        matrix_ns = matrix_ns * (1 / self.chip.software.compute_efficiency)
-        vector_ns = compute.vector_ns(self.compute, vector_ops)
-        busy = _busy_ns(self.feed, feed_bytes) | {"compute": matrix_ns, "vector": vector_ns, "latency": waits_ns}
-        return Command(self.dispatch_ns + slowest(matrix_ns + vector_ns, feed_bytes * self.feed.ns_per_byte), busy)
+        vector_ns = compute.vector_ns(self.compute, work.vector_ops)
+        working_ns, dispatch_ns = work.matrix_ns + vector_ns, self.dispatch_ns
+        if work.setup_ns is not None:
+            dispatch_ns += work.setup_ns
+        # Dispatch and the transfers' waits may run side by side, so only the longer counts as latency.
+        waits_ns = larger(dispatch_ns, transfer_waits_ns)
+        if work.core_wait_ns is not None:
+            working_ns, waits_ns = working_ns + work.core_wait_ns, waits_ns + work.core_wait_ns
+        busy = busy_ns(self.feed, work.feed_bytes) | {
+            "compute": work.matrix_ns,
+            "vector": vector_ns,
+            "latency": waits_ns,
+        }
+        stage = Stage(
+            compute=Command(slowest(working_ns, work.feed_bytes * self.feed.ns_per_byte), busy), dispatch_ns=dispatch_ns
+        )
+        if work.pass_bytes is None:
+            return stage
+        for resource, held_ns in busy_ns(self.memory, work.pass_bytes).items():
+            busy[resource] = busy.get(resource, 0.0) + held_ns
+        return stage._replace(
+            dispatch_ns=dispatch_ns + work.pass_bytes * self.memory.ns_per_byte, dram_bytes=work.pass_bytes
+        )
 
 
-def _busy_ns(route: routes.Route, size_bytes: Scalar) -> dict[str, Scalar]:
+def launch(launch_us: Array) -> Chain:
+    """The host starts the call."""
+    return Chain("call", {"launch": Stage(host=Command(launch_us * 1e3, {"host": launch_us * 1e3}))})
+
+
+def busy_ns(route: routes.Route, size_bytes: Scalar) -> dict[str, Scalar]:
     return {resource: size_bytes * ns_per_byte for resource, ns_per_byte in route.busy_ns_per_byte.items()}
+
+
+def _transfer(route: routes.Route, size_bytes: Scalar, wait_ns: Scalar, turnaround_ns: Scalar = 0.0) -> Command:
+    busy = busy_ns(route, size_bytes)
+    busy["dram"] += turnaround_ns
+    return Command(computed_once(wait_ns + size_bytes * route.ns_per_byte + turnaround_ns), busy)

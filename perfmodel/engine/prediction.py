@@ -27,6 +27,7 @@ class Prediction(eqx.Module):
     metrics: dict[str, Array]
     _bottleneck_index: Array
     _operator_times_s: Array
+    _roofline_s: Array
     _operators: tuple[str, ...] = eqx.field(static=True)
 
     @property
@@ -88,6 +89,7 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
         metrics={name: jnp.asarray(value, dtype=time_s.dtype) for name, value in metrics.items()},
         _bottleneck_index=_longest_held(busy_ns),
         _operator_times_s=jnp.concatenate([_operator_times_ns(block, plan) for block, plan in scheduled]) * 1e-9,
+        _roofline_s=jnp.asarray(program.roofline_ns * 1e-9, dtype=time_s.dtype),
         _operators=tuple(name for block in program.blocks for name in operator_names(block)),
     )
 

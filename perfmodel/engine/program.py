@@ -15,6 +15,7 @@ import jax
 from jax import Array
 
 from perfmodel.chips.chip import Chip
+from perfmodel.chips.software import KERNELS
 from perfmodel.components.fields import checked_changes, specs
 from perfmodel.components.numerics import Scalar
 
@@ -23,11 +24,12 @@ RESOURCES = {
     "vector": "vector units",
     "sram": "shared SRAM bandwidth",
     "dram": "DRAM bandwidth",
-    "dma": "DMA engines and their bytes in flight",
+    "dma": "DMA engines, and bytes in flight",
     "noc": "the busiest mesh link",
     "d2d": "the busiest die-to-die link",
     "latency": "fixed waits: set-up, dispatch, first byte, synchronisation",
     "host": "launching the call",
+    "link": "the link to other devices",
 }
 
 
@@ -57,6 +59,8 @@ class Stage(NamedTuple):
     compute: Command | None = None
     exchange: Command | None = None
     """Results sent to the other dies, and the wait for theirs."""
+    dispatch_ns: Scalar = 0.0
+    """What the cores spend before `compute` proper starts."""
     prefetch_ns: Scalar = 0.0
     """How much DMA may run before `compute` starts, until the buffers are full."""
     overlap_exponent: Scalar = 1.0
@@ -106,6 +110,8 @@ class Program(NamedTuple):
     """Blocks run one after another, and so do a block's repeats."""
 
     blocks: tuple[Block, ...]
+    roofline_ns: Scalar
+    """The plain roofline's answer: the least work at the data sheet's peak rates."""
     memory_bytes: Scalar = 0.0
     """DRAM that the work needs, over all dies."""
     metrics: Mapping[str, Scalar] = {}
@@ -119,6 +125,11 @@ class Workload(eqx.Module):
     """Work to predict. Numeric arguments are float leaves, so they can be swept and differentiated."""
 
     name: ClassVar[str]
+    work_kind: ClassVar[str] = KERNELS
+    """Which of a chip's software profiles applies."""
+    uses_dram: ClassVar[bool] = True
+    shape_arguments: ClassVar[tuple[str, ...]] = ()
+    """Measurements that agree in these are held out of a fit together."""
 
     @abc.abstractmethod
     def lower(self, chip: Chip) -> Program:

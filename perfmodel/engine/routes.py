@@ -21,22 +21,20 @@ class Route(NamedTuple):
     latency_ns: Scalar
 
 
-def memory_route(chip: Chip, placement: str, access_bytes: Scalar) -> Route:
-    """Between DRAM and a die's SRAM.
+class MemoryPath(NamedTuple):
+    """The way to DRAM, whoever makes the requests."""
 
-    `local` data lies in the die's own stacks. `interleaved` data is spread over all dies' stacks, so each
-    die reads 1 / dies of it from each. The slowest part sets the saturated rate, and the DMA engines' bytes in
-    flight over the whole round trip set how near it they come. No more can be in flight than the buffers
-    have room for. Writes are costed as reads.
+    busy_ns_per_byte: dict[str, Array]
+    round_trip_ns: Array
+
+
+def memory_path(chip: Chip, placement: str, access_bytes: Scalar) -> MemoryPath:
+    """`local` data lies in the die's own stacks. `interleaved` data is spread over all dies' stacks, so each
+    die reads 1 / dies of it from each. Writes are costed as reads.
     """
-    memory, engines, buffers, cores = (
-        component_of(chip, name, "this work") for name in ("dram", "dma", "sram", "compute")
-    )
+    memory = component_of(chip, "dram", "this work")
     spread = topology.die_grid(chip.dies) if placement == "interleaved" else _one_die()
-    busy = {
-        "dram": dram.service_ns_per_byte(memory, access_bytes) / chip.software.memory_efficiency,
-        "dma": dma.ns_per_byte(engines),
-    }
+    busy = {"dram": dram.service_ns_per_byte(memory, access_bytes)}
     round_trip_ns = dram.idle_latency_ns(memory, access_bytes)
     if chip.noc is not None:
         busy["noc"] = noc.link_ns_per_byte(chip.noc) * topology.edge_link_load(chip.noc.grid, spread)
@@ -45,10 +43,30 @@ def memory_route(chip: Chip, placement: str, access_bytes: Scalar) -> Route:
         link_ns = ucie.useful_ns_per_byte(chip.d2d, writing=False, both_ways=True)
         busy["d2d"] = link_ns * topology.all_pairs_link_load(spread) / chip.dies
         round_trip_ns += 2 * ucie.latency_ns(chip.d2d) * topology.mean_hops(spread)
+    return MemoryPath(busy, round_trip_ns)
+
+
+def with_dram_stretch(path: MemoryPath, factor: Scalar) -> MemoryPath:
+    """The same path for traffic whose every byte holds the DRAM `factor` times as long."""
+    return path._replace(busy_ns_per_byte=path.busy_ns_per_byte | {"dram": path.busy_ns_per_byte["dram"] * factor})
+
+
+def requester_route(chip: Chip, path: MemoryPath, in_flight_bytes: Scalar, waits: Scalar = 1.0) -> Route:
+    """The slowest part sets the saturated rate, and the bytes in flight over the round trip how near it they come."""
+    memory, busy = component_of(chip, "dram", "this work"), dict(path.busy_ns_per_byte)
+    ns_per_byte = dram.sustained_ns_per_byte(
+        memory, slowest(*busy.values()), path.round_trip_ns, in_flight_bytes, waits
+    )
+    busy["dma"] = larger(busy.get("dma", 0.0), path.round_trip_ns / in_flight_bytes)
+    return Route(ns_per_byte, busy, path.round_trip_ns)
+
+
+def dma_route(chip: Chip, path: MemoryPath, efficiency: Scalar) -> Route:
+    """Between DRAM and a die's SRAM, by the DMA engines. No more can be in flight than the buffers have room for."""
+    engines, buffers, cores = (component_of(chip, name, "this work") for name in ("dma", "sram", "compute"))
+    path = path._replace(busy_ns_per_byte=path.busy_ns_per_byte | {"dma": dma.ns_per_byte(engines)})
     in_flight_bytes = smaller(dma.in_flight_bytes(engines), sram.prefetch_bytes(buffers, cores.cores))
-    ns_per_byte = dram.sustained_ns_per_byte(memory, slowest(*busy.values()), round_trip_ns, in_flight_bytes)
-    busy["dma"] = larger(busy["dma"], round_trip_ns / in_flight_bytes)
-    return Route(ns_per_byte, busy, round_trip_ns)
+    return requester_route(chip, with_dram_stretch(path, 1 / efficiency), in_flight_bytes)
 
 
 def exchange_route(chip: Chip) -> Route:

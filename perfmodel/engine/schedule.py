@@ -42,7 +42,7 @@ class Schedule(NamedTuple):
 def place(stage: Stage, inputs_ns: Scalar, queues: Queues) -> tuple[Placed, Queues]:
     """Schedule one operator whose inputs are ready at `inputs_ns`.
 
-    - Compute starts once the inputs are ready and the cores are free.
+    - Compute is dispatched once the inputs are ready and the cores are free.
     - The load needs no inputs, and may lead compute by as much as the buffers hold.
     - The move needs the inputs. It shares DRAM with the load, so it follows it.
     - Compute consumes the data as it streams in, and includes the wait for it: what is left of the
@@ -56,7 +56,7 @@ def place(stage: Stage, inputs_ns: Scalar, queues: Queues) -> tuple[Placed, Queu
         done_ns = inputs_ns = inputs_ns + stage.host.duration_ns
         spans["host"] = (inputs_ns - stage.host.duration_ns, inputs_ns)
     if stage.compute is not None:
-        start_ns = computed_once(larger(inputs_ns, engine_ns))
+        start_ns = computed_once(larger(inputs_ns, engine_ns) + stage.dispatch_ns)
         duration_ns = jnp.asarray(stage.compute.duration_ns)
         if stage.load is not None and stage.move is not None:
             load_ns = larger(memory_ns, start_ns - stage.prefetch_ns)
@@ -66,7 +66,11 @@ def place(stage: Stage, inputs_ns: Scalar, queues: Queues) -> tuple[Placed, Queu
             spans |= {"load": (load_ns, loaded_ns), "move": (move_ns, memory_ns)}
             duration_ns = overlapped(duration_ns, memory_ns - start_ns, stage.overlap_exponent)
         done_ns = engine_ns = computed_once(start_ns + duration_ns)
-        spans["compute"] = (start_ns, engine_ns)
+        spans["compute"] = (start_ns - stage.dispatch_ns, engine_ns)
+    elif stage.move is not None:
+        move_ns = larger(memory_ns, inputs_ns)
+        done_ns = memory_ns = move_ns + stage.move.duration_ns
+        spans["move"] = (move_ns, memory_ns)
     if stage.exchange is not None:
         send_ns = larger(done_ns, link_ns)
         link_ns = send_ns + stage.exchange.duration_ns

@@ -40,7 +40,7 @@ def find(what: str, name: object, presets: Mapping[str, Path], beside: Path = Pa
 
 def read_toml(path: Path) -> dict[str, Any]:
     with located(path):
-        text = _read_text(path)
+        text = decoded(read_bytes(path))
         try:
             return tomllib.loads(text)
         except (ValueError, RecursionError) as error:
@@ -49,7 +49,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def read_json(path: Path) -> Any:
     with located(path):
-        text = _read_text(path)
+        text = decoded(read_bytes(path))
         try:
             return json.loads(text, object_pairs_hook=_without_repeats)
         except (ValueError, RecursionError) as error:
@@ -97,14 +97,18 @@ def take_format_version(document: dict[str, Any]) -> None:
         )
 
 
-def _read_text(path: Path) -> str:
+def read_bytes(path: Path, limit_bytes: int = LARGEST_FILE_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(LARGEST_FILE_BYTES + 1)
+            data = file.read(limit_bytes + 1)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}.") from None
-    if len(data) > LARGEST_FILE_BYTES:
-        raise InputError(f"larger than the limit of {LARGEST_FILE_BYTES // 2**20} MiB. Is it the right file?")
+    if len(data) > limit_bytes:
+        raise InputError(f"larger than the limit of {limit_bytes // 2**20} MiB. Is it the right file?")
+    return data
+
+
+def decoded(data: bytes) -> str:
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         text = data.decode(encoding)

@@ -1,6 +1,7 @@
 """Reads a study: a chip, a workload, the parameters to vary and the goal."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from perfmodel.engine.prediction import predict
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError, located, quoted, refuse_unknown
 from perfmodel.formats.arguments import arguments_of, build_workload, workload_kind
-from perfmodel.formats.chip_file import CHIP_PRESETS, SOFTWARE_PROFILES, load_chip
+from perfmodel.formats.chip_file import load_chip_from
 from perfmodel.formats.documents import PathLike, as_table, dotted, find, read_toml, shipped, take_format_version
 from perfmodel.formats.values import parsed_all, read_value
 from perfmodel.studies.space import WORKLOAD_PREFIX, Axis, FullGrid, Goal, Sample, Space, Span, Study, some_values
@@ -45,9 +46,9 @@ def load_study(
         refuse_unknown("key", document, ["chip", "software", "set", "workload", "vary", "sample", "goal"])
         if missing := [key for key in ("chip", "workload", "vary") if not document.get(key)]:
             raise InputError(f"lacks {', '.join(missing)}. A study needs a chip, a [workload] and a [vary] table.")
-        if software is None and "software" in document:
-            software = find("software profile", document["software"], SOFTWARE_PROFILES, beside)
-        chip = load_chip(find("chip", document["chip"], CHIP_PRESETS, beside), software=software)
+        if software is not None and os.path.isfile(software):  # noqa: PTH113 (Path.is_file raises for a long name)
+            software = Path(software).absolute()
+        chip = load_chip_from(beside, document["chip"], document.get("software") if software is None else software)
         changes = dotted(as_table("[set]", document.get("set", {}))) | dict(changes or {})
         chip = chip.replace(parsed_all(changes, PARAMETERS))
 

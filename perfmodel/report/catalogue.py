@@ -8,11 +8,13 @@ import jax
 
 from perfmodel.chips.chip import PARAMETERS, Chip, figures_of, origin_of
 from perfmodel.chips.figures import outside_standards, totals
+from perfmodel.chips.software import WORK_KINDS
 from perfmodel.components.fields import Choice, plain_number, specs
 from perfmodel.engine.program import Workload
 from perfmodel.formats.arguments import required_arguments
-from perfmodel.formats.chip_file import CHIP_PRESETS, SOFTWARE_PROFILES
-from perfmodel.formats.documents import FORMAT_VERSION, read_toml
+from perfmodel.formats.chip_file import CHIP_PRESETS, load_chip
+from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.formats.profile_file import LEFT_OUT, SOFTWARE_PROFILES, find_profile
 from perfmodel.formats.study_file import EXAMPLE_STUDIES
 from perfmodel.report import units
 from perfmodel.report.terminal import console, print_notes, print_table
@@ -21,10 +23,17 @@ from perfmodel.workloads.decoder import MODELS
 
 
 def catalogue() -> dict[str, Any]:
+    origins = {name: origin_of(load_chip(name)) for name in CHIP_PRESETS}
+    software: dict[str, Any] = {
+        name: {"description": find_profile(name, {}).description, "chips": list(origins)} for name in SOFTWARE_PROFILES
+    }
+    for chip, origin in origins.items():
+        for name, profile in origin.own_profiles.items():
+            software.setdefault(name, {"description": profile.description, "chips": []})["chips"].append(chip)
     return {
         "format_version": FORMAT_VERSION,
-        "chips": {name: {"description": read_toml(path)["description"]} for name, path in CHIP_PRESETS.items()},
-        "software": {name: {"description": read_toml(path)["description"]} for name, path in SOFTWARE_PROFILES.items()},
+        "chips": {name: {"description": origin.description} for name, origin in origins.items()},
+        "software": software,
         "workloads": {name: _describe_workload(kind) for name, kind in WORKLOADS.items()},
         "models": {name: {"model_parameters": model.parameters} for name, model in MODELS.items()},
         "studies": {name: {"path": str(path)} for name, path in EXAMPLE_STUDIES.items()},
@@ -45,8 +54,12 @@ def _describe_workload(kind: type[Workload]) -> dict[str, Any]:
 
 def print_catalogue(listed: Mapping[str, Any]) -> None:
     out = console()
-    for key, header in (("chips", "Chip"), ("software", "Software profile")):
-        print_table(out, (header, ""), ((name, entry["description"]) for name, entry in listed[key].items()))
+    print_table(out, ("Chip", ""), ((name, entry["description"]) for name, entry in listed["chips"].items()))
+    profiles = (
+        (name, "any" if name in SOFTWARE_PROFILES else ", ".join(entry["chips"]), entry["description"])
+        for name, entry in listed["software"].items()
+    )
+    print_table(out, ("Software profile", "Chips", ""), profiles)
     workloads = (
         (name, f"{entry['description']}\n{' '.join(_usage(*each) for each in entry['arguments'].items())}")
         for name, entry in listed["workloads"].items()
@@ -80,10 +93,16 @@ def chip_sheet(chip: Chip) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "chip": origin.name,
         "description": origin.description,
-        "software": origin.software,
+        "software": origin.software(),
+        "profiles": {kind: origin.software(kind) for kind in WORK_KINDS},
         "totals": {name: plain_number(value) for name, value in jax.jit(totals)(chip).items()},
         "parameters": parameters,
         "choices": choices,
+        "measurements": [
+            {key: value for key, value in vars(table).items() if key not in ("scatter_by", "tested")}
+            for fit in origin.fits
+            for table in fit.tables
+        ],
         "notes": outside_standards(chip),
     }
 
@@ -91,16 +110,28 @@ def chip_sheet(chip: Chip) -> dict[str, Any]:
 def print_chip_sheet(sheet: Mapping[str, Any]) -> None:
     out = console()
     out.print(": ".join(filter(None, (sheet["chip"], sheet["description"]))), style="bold")
-    out.print(f"Software profile: {sheet['software']}")
+    out.print(f"Software profiles: {', '.join(f'{name} for {kind}' for kind, name in sheet['profiles'].items())}")
     totals = ((name, units.number(value)) for name, value in sheet["totals"].items())
     print_table(out, ("Total (d2d: one link, each way)", "Value"), totals, " r")
     entries = sheet["parameters"] | sheet["choices"]
     rows = (
         (path, _value(entry["value"]), _alternatives(entry), entry["source"], entry["note"])
         for path in PARAMETERS
-        if (entry := entries.get(path))
+        if (entry := entries.get(path)) and entry["note"] != LEFT_OUT
     )
     print_table(out, ("Parameter (per die)", "Value", "Range", "Source", "Basis"), rows, " r")
+    if left_out := [path for path, entry in entries.items() if entry["note"] == LEFT_OUT]:
+        out.print(f"\nLeft out of the profiles, so that they add no cost: {', '.join(left_out)}")
+    measured = [
+        (
+            " ".join([each["table"], *each["where"]]), each["chip"], each["workload"], units.number(each["rows"]),
+            units.errors(each) + " (fitted)" * (not each["held_out"]), units.errors(each, "roofline_"),
+        )
+        for each in sheet["measurements"]
+    ]  # fmt: skip
+    if measured:
+        headers = ("Fitted to", "Chip", "Workload", "Rows", "Held-out error, %: median / p90", "Roofline's")
+        print_table(out, headers, measured, "   rrr")
     print_notes(out, sheet["notes"])
 
 

@@ -1,9 +1,11 @@
 """What `predict` says, as JSON values and as tables."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import jax
+from rich.console import Console
 
 from perfmodel.chips.chip import Chip
 from perfmodel.engine.prediction import predict
@@ -12,8 +14,10 @@ from perfmodel.engine.timeline import timeline
 from perfmodel.report import units
 from perfmodel.report.terminal import console, print_inputs, print_notes, print_outcome, print_table
 from perfmodel.studies.context import context, outcome
+from perfmodel.studies.interval import interval
 
 MOST_OPERATORS_SHOWN = 24
+MOST_ASSUMPTIONS_SHOWN = 5
 
 _METRIC_LABELS = {
     "model_parameters": "Model parameters",
@@ -26,6 +30,8 @@ _METRIC_LABELS = {
     "tflops": "Useful TFLOPS",
     "bandwidth_gb_s": "Bandwidth, GB/s",
     "latency_ns": "Latency, ns",
+    "dram_load": "Share of the sustainable load",
+    "experts_read": "Experts read",
     "flit_efficiency": "Flit efficiency",
     "protocol_efficiency": "Protocol efficiency",
     "energy_pj_per_bit": "Energy, pJ per bit on the wire",
@@ -41,6 +47,11 @@ def prediction_report(chip: Chip, workload: Workload, *, commands: bool = False)
         "utilization": _floats(prediction.utilization),
         "time_by_operator_s": _floats(prediction.time_by_operator_s),
     }
+    found = interval(chip, workload)
+    report["interval_90_s"] = [found.low_s, found.high_s]
+    report["uncertainty"] = {"scatter": found.scatter, "fit": found.fit, "assumptions": found.assumptions}
+    report["widest_assumptions"] = [asdict(each) for each in found.widest]
+    report["warnings"] = found.warnings
     if commands:
         report["blocks"] = [
             block._asdict() | {"commands": [command._asdict() for command in block.commands]}
@@ -63,6 +74,7 @@ def print_prediction(report: Mapping[str, Any]) -> None:
     print_table(
         out, ("Resource", "Busy", ""), ((name, units.percent(share), RESOURCES[name]) for name, share in busiest), " r"
     )
+    _print_uncertainty(out, report)
     for block in report.get("blocks", []):
         out.print(
             f"\nEach die runs {block['name']}: {block['repeats']} x {units.duration(block['length_s'])}", style="bold"
@@ -70,6 +82,24 @@ def print_prediction(report: Mapping[str, Any]) -> None:
         headers = ("#", "Operator", "Command", "Start", "End", "After", "Streams from")
         print_table(out, headers, (_command_row(*each) for each in enumerate(block["commands"])), "r  rr")
     print_notes(out, report["notes"])
+
+
+def _print_uncertainty(out: Console, report: Mapping[str, Any]) -> None:
+    causes = {name: units.percent(share) for name, share in report["uncertainty"].items()}
+    out.print(
+        f"\nThe interval joins the scatter of measurements ({causes['scatter']}), the fit's uncertainty "
+        f"({causes['fit']}) and assumptions ({causes['assumptions']})."
+    )
+    rows = [
+        (
+            each["path"],
+            " to ".join(map(units.number, each["range"])),
+            *(units.time_change(each[f"time_change_at_{end}"]) for end in ("low", "high")),
+        )
+        for each in report["widest_assumptions"][:MOST_ASSUMPTIONS_SHOWN]
+    ]
+    if rows:
+        print_table(out, ("Assumption that widens it", "Range", "At the low end", "At the high end"), rows)
 
 
 def _operators(report: Mapping[str, Any]) -> list[tuple[str, float]]:

@@ -1,33 +1,14 @@
-"""A sweep in the terminal: its progress bar and its summary."""
+"""A sweep's summary in the terminal."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from perfmodel.formats.sweep_folder import PLOT, POINTS, SUMMARY
 from perfmodel.report import units
 from perfmodel.report.terminal import console, print_inputs, print_notes, print_table
 
 BEST_SHOWN = 5
-
-
-@contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """A bar on standard error, if that is a terminal."""
-    errors = Console(stderr=True)
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        task = bar.add_task("Compiling", total=None)
-
-        def update(done: int, total: int) -> None:
-            if done:
-                bar.update(task, description=f"{done:,} of {total:,} designs", completed=done, total=total)
-
-        yield update
 
 
 def print_sweep(summary: Mapping[str, Any], folder: Path) -> None:

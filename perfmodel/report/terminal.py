@@ -1,10 +1,12 @@
 """Building blocks for terminal output. Markup is off, so users' text stays text."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from rich import box
 from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
 from perfmodel.engine.program import RESOURCES
@@ -17,6 +19,16 @@ def console() -> Console:
     """Output to a file or a pipe gets a fixed width that holds the tables."""
     width = None if Console().is_terminal else PIPED_WIDTH
     return Console(markup=False, highlight=False, emoji=False, width=width)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar on standard error, if that is a terminal. Call it with words, the steps done, and their total or 0."""
+    errors = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("Compiling", total=None)
+        yield lambda words, done, total: bar.update(task, description=words, completed=done, total=total or None)
 
 
 def print_table(out: Console, headers: Sequence[str], rows: Iterable[Sequence[str]], align: str = "") -> None:
@@ -39,7 +51,9 @@ def print_inputs(out: Console, result: Mapping[str, Any]) -> None:
 
 def print_outcome(out: Console, result: Mapping[str, Any]) -> None:
     out.print()
-    if not result["fits"]:
+    if not result["fits"] and "would_fit_with" not in result:
+        out.print("Does not fit: it asks for more than the chip can carry.", style="bold red")
+    elif not result["fits"]:
         needed, capacity = units.size(result["memory_needed_bytes"]), units.size(result["memory_capacity_bytes"])
         out.print(f"Does not fit: it needs {needed} of DRAM, and the chip has {capacity}.", style="bold red")
         out.print("It would fit with any one of:")
@@ -49,6 +63,8 @@ def print_outcome(out: Console, result: Mapping[str, Any]) -> None:
     rate = f", {units.number(result['tokens_per_s'])} tokens/s" if "tokens_per_s" in result else ""
     bottleneck = result["bottleneck"]
     out.print(f"Time: {units.duration(result['time_s'])}{rate}", style="bold")
+    if "interval_90_s" in result:
+        out.print(f"90% interval: {' to '.join(map(units.duration, result['interval_90_s']))}", style="bold")
     out.print(f"Bottleneck: {bottleneck} ({RESOURCES[bottleneck]})", style="bold")
 
 

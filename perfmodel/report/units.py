@@ -1,6 +1,8 @@
 """Numbers in the units that people use."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 _TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
 _SIZE_UNITS = (("PB", 1e15), ("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1.0))
@@ -51,6 +53,15 @@ def percent(share: float) -> str:
     if share == 0:
         return "0%"
     return "<0.01%" if share < 5e-5 else f"{share:.2%}" if share < 1e-3 else f"{share:.1%}"
+
+
+def errors(result: Mapping[str, Any], prefix: str = "") -> str:
+    """
+    >>> errors({"median_error_pct": 4.04, "p90_error_pct": 2165.9})
+    '4.0 / 2,166'
+    """
+    both = (result[f"{prefix}{name}_error_pct"] for name in ("median", "p90"))
+    return " / ".join(f"{each:,.{0 if each >= 99.95 else 1}f}" for each in both)
 
 
 def time_change(change: float) -> str:

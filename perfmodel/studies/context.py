@@ -12,22 +12,22 @@ from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError
 from perfmodel.formats.arguments import arguments_of
 from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.studies.trust import calibration_notes, outside_calibration
 
 
 def context(chip: Chip, workload: Workload, varied: Mapping[str, Sequence[float]] | None = None) -> dict[str, Any]:
     """`varied` holds values that a sweep gives to some paths."""
     origin, figures = origin_of(chip), figures_of(chip)
-    notes = [*outside_standards(chip, varied), *workload.notes()]
-    sources = [figure.source for figure in figures.values()]
-    if "fitted" not in sources:
-        notes.append(
-            f"Not calibrated: {sources.count('assumed')} of the {len(sources)} parameters are assumed and none is "
-            "fitted to measurements. `perfmodel show` lists them."
-        )
+    notes = [
+        *outside_standards(chip, varied),
+        *workload.notes(),
+        *calibration_notes(chip, workload),
+        *outside_calibration(chip, workload, varied),
+    ]
     return {
         "format_version": FORMAT_VERSION,
         "chip": origin.name,
-        "software": origin.software,
+        "software": origin.software(workload.work_kind),
         "set": {path: figure.value for path, figure in figures.items() if figure.note == SET_BY_USER},
         "workload": workload.name,
         "arguments": arguments_of(workload),

@@ -2,9 +2,12 @@
 
 from perfmodel.engine.program import Workload
 from perfmodel.workloads.attention import AttentionDecode, AttentionPrefill
+from perfmodel.workloads.collective import Collective
 from perfmodel.workloads.d2d_transfer import D2dTransfer
 from perfmodel.workloads.gemm import Gemm
 from perfmodel.workloads.llm_step import LlmStep
+from perfmodel.workloads.memory_probes import BulkRead, LoadedLatency, Stream
+from perfmodel.workloads.moe import Moe
 from perfmodel.workloads.operators import Operators
 
 WORKLOADS: dict[str, type[Workload]] = {
@@ -14,6 +17,11 @@ WORKLOADS: dict[str, type[Workload]] = {
         Gemm,
         AttentionPrefill,
         AttentionDecode,
+        Moe,
+        Collective,
+        BulkRead,
+        Stream,
+        LoadedLatency,
         D2dTransfer,
         Operators,
     )

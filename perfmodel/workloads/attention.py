@@ -7,15 +7,18 @@ import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.chips.chip import Chip
+from perfmodel.components.dtypes import wider
 from perfmodel.components.numerics import Scalar
-from perfmodel.engine.die import Die
+from perfmodel.engine.die import Die, Work
 from perfmodel.engine.program import Program, Workload
 from perfmodel.errors import InputError
-from perfmodel.workloads.common import count, data_placement, data_type, single_kernel
-from perfmodel.workloads.kernels import Attention, attention_work
+from perfmodel.workloads.attention_kernels import Attention, decode_work, prefill_work
+from perfmodel.workloads.common import count, data_placement, data_type, roofline_ns, single_kernel
 
 
 class _AttentionLayer(Workload):
+    shape_arguments: ClassVar[tuple[str, ...]] = ("q_heads", "kv_heads", "head_dim")
+
     q_heads: Array = count("query heads")
     kv_heads: Array = count("key and value heads")
     head_dim: Array = count("elements per head")
@@ -27,6 +30,9 @@ class _AttentionLayer(Workload):
     @abc.abstractmethod
     def _new_and_cached_tokens(self) -> tuple[Scalar, Scalar]: ...
 
+    @abc.abstractmethod
+    def _work(self, die: Die, layer: Attention) -> Work: ...
+
     def lower(self, chip: Chip) -> Program:
         die = Die(chip, self.placement)
         new, cached = self._new_and_cached_tokens()
@@ -34,9 +40,11 @@ class _AttentionLayer(Workload):
             self.batch, new, cached, self.q_heads, self.kv_heads, self.head_dim, self.dtype, self.kv_dtype
         )
         cache_bytes = layer.cache_bytes_per_token * (cached + new)
+        memory_bytes = cache_bytes + layer.input_bytes + layer.query_bytes
         return Program(
-            single_kernel(die, "attention", attention_work(die, layer, from_dram=True)),
-            memory_bytes=cache_bytes + layer.input_bytes + layer.query_bytes,
+            single_kernel(die, "attention", self._work(die, layer)),
+            roofline_ns(die, wider(self.dtype, self.kv_dtype), layer.operations, memory_bytes),
+            memory_bytes=memory_bytes,
             metrics={"kv_cache_bytes": cache_bytes},
             rates={"tflops": layer.operations * 1e-12},
             valid=jnp.remainder(self.q_heads, self.kv_heads) == 0,
@@ -59,6 +67,9 @@ class AttentionPrefill(_AttentionLayer):
     def _new_and_cached_tokens(self) -> tuple[Scalar, Scalar]:
         return self.seq_len, 0.0
 
+    def _work(self, die: Die, layer: Attention) -> Work:
+        return prefill_work(die, layer, from_dram=True)
+
 
 class AttentionDecode(_AttentionLayer):
     """One layer of attention for one new token of each sequence."""
@@ -69,3 +80,6 @@ class AttentionDecode(_AttentionLayer):
 
     def _new_and_cached_tokens(self) -> tuple[Scalar, Scalar]:
         return 1.0, self.kv_len - 1
+
+    def _work(self, die: Die, layer: Attention) -> Work:
+        return decode_work(die, layer, from_dram=True)

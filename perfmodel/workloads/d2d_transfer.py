@@ -20,6 +20,7 @@ class D2dTransfer(Workload):
     """
 
     name: ClassVar[str] = "d2d-transfer"
+    uses_dram: ClassVar[bool] = False
 
     size_bytes: Array = quantity("count", "bytes", 1, 1e15)
     crossings: Array = count("links crossed (2 to a diagonal die)", default=1)
@@ -38,6 +39,7 @@ class D2dTransfer(Workload):
         transfer = Command(wait_ns + slowest(*busy.values()), busy | {"latency": wait_ns})
         return Program(
             (Chain("transfer", {"transfer": Stage(exchange=transfer)}),),
+            self.size_bytes / ucie.raw_gb_s(link),
             metrics={
                 "latency_ns": wait_ns,
                 "flit_efficiency": ucie.flit_efficiency(link),

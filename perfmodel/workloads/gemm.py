@@ -9,17 +9,20 @@ from perfmodel.components.dtypes import element_bytes, result_bytes
 from perfmodel.components.numerics import larger, smaller
 from perfmodel.engine.die import Die
 from perfmodel.engine.program import Program, Workload
-from perfmodel.workloads.common import count, data_placement, data_type, single_kernel
-from perfmodel.workloads.kernels import Matmul, matmul_work
+from perfmodel.workloads.common import count, data_placement, data_type, roofline_ns, single_kernel
+from perfmodel.workloads.matmul import Matmul, matmul_work
 
 
 class Gemm(Workload):
     """One matrix product, [m, k] x [k, n], from DRAM to DRAM.
 
     The dies share out the larger operand, and each reads all of the smaller, from its own copy if `local`.
+    With a type of 8 bits or fewer, the software may first quantise the left operand from 16 bits, at a fixed cost
+    and some passes over it.
     """
 
     name: ClassVar[str] = "gemm"
+    shape_arguments: ClassVar[tuple[str, ...]] = ("n", "k")
 
     m: Array = count("rows of the result")
     n: Array = count("columns of the result")
@@ -32,8 +35,15 @@ class Gemm(Workload):
         product = Matmul(self.m, self.n, self.k, self.dtype, self.dtype, by_rows=self.m > self.n)
         copies = chip.dies if self.placement == "local" else 1.0
         operands = self.k * (larger(self.m, self.n) + copies * smaller(self.m, self.n))
+        work, software, width = matmul_work(die, product, from_dram=True), chip.software, element_bytes(self.dtype)
+        if width <= 1:
+            start_us = software.quantize_8bit_us if width == 1 else software.quantize_4bit_us
+            passes = software.quantize_8bit_passes if width == 1 else software.quantize_4bit_passes
+            work = work._replace(setup_ns=start_us * 1e3, pass_bytes=passes * 2 * self.m * self.k * die.share)
+        output_bytes = self.m * self.n * result_bytes(self.dtype)
         return Program(
-            single_kernel(die, "gemm", matmul_work(die, product, from_dram=True)),
-            memory_bytes=operands * element_bytes(self.dtype) + self.m * self.n * result_bytes(self.dtype),
+            single_kernel(die, "gemm", work),
+            roofline_ns(die, self.dtype, product.operations, self.k * (self.m + self.n) * width + output_bytes),
+            memory_bytes=operands * width + output_bytes,
             rates={"tflops": product.operations * 1e-12},
         )

@@ -10,14 +10,15 @@ from jax import Array
 from perfmodel.chips.chip import Chip, component_of
 from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.components import sram
-from perfmodel.components.dtypes import element_bytes, result_bytes
+from perfmodel.components.dtypes import element_bytes, result_bytes, wider
 from perfmodel.components.fields import choice
 from perfmodel.components.numerics import Scalar, larger
-from perfmodel.engine.die import Die, Work
+from perfmodel.engine.die import Die, Work, launch
 from perfmodel.engine.program import Chain, Program, Stage, Workload
-from perfmodel.workloads.common import count, data_placement, data_type
+from perfmodel.workloads.attention_kernels import Attention, decode_work, prefill_work
+from perfmodel.workloads.common import count, data_placement, data_type, roofline_ns
 from perfmodel.workloads.decoder import Decoder
-from perfmodel.workloads.kernels import Attention, Matmul, attention_work, matmul_work
+from perfmodel.workloads.matmul import Matmul, matmul_work
 
 NORM_OPS = 6
 """For each element: sum the dies' parts, add the residual, square, accumulate, and scale twice."""
@@ -67,6 +68,7 @@ class LlmStep(Workload):
             self.batch, self.new_tokens, self.context_tokens,
             float(model.q_heads), float(model.kv_heads), float(model.head_dim), attention_dtype, self.kv_dtype,
         )  # fmt: skip
+        attention_work = decode_work if self.phase == "decode" else prefill_work
         products = self._products(tokens)
         stages = {name: die.operator(matmul_work(die, product, from_dram=False)) for name, product in products.items()}
         reduce = die.all_reduce(tokens * (model.hidden * stream_bytes))
@@ -86,19 +88,20 @@ class LlmStep(Workload):
         }
         head = {"output_reduce": reduce, "output_norm": norm, "lm_head": stages["lm_head"], "sync": die.all_reduce(0.0)}
         layer_operations = attention.operations + sum(products[name].operations for name in products if name in layer)
+        operations = model.layers * layer_operations + products["lm_head"].operations
+        weights = sum(each.k * each.n * (model.layers if name in layer else 1) for name, each in products.items())
+        least_bytes = weights * element_bytes(self.weight_dtype) + self._cache_bytes()
         return Program(
             (
-                die.launch(),
+                launch(chip.software.launch_us),
                 Chain("input", {"embedding": self._embedding(die, tokens)}),
                 Chain("layer", layer, repeats=float(model.layers)),
                 Chain("output", head),
             ),
+            roofline_ns(die, wider(self._input_dtype, self.weight_dtype), operations, least_bytes),
             memory_bytes=self._memory_bytes(chip),
             metrics={"kv_cache_bytes": self._cache_bytes()},
-            rates={
-                "tokens_per_s": tokens,
-                "tflops": (model.layers * layer_operations + products["lm_head"].operations) * 1e-12,
-            },
+            rates={"tokens_per_s": tokens, "tflops": operations * 1e-12},
         )
 
     def _products(self, tokens: Array) -> dict[str, Matmul]:

@@ -12,10 +12,10 @@ from jax import Array
 from perfmodel.chips.chip import Chip
 from perfmodel.components import compute
 from perfmodel.components.dram import STREAMING_ACCESS_BYTES
-from perfmodel.components.numerics import any_of
-from perfmodel.engine.die import Die, Work
+from perfmodel.components.numerics import any_of, larger
+from perfmodel.engine.die import Die, Work, launch
 from perfmodel.engine.program import Chain, Graph, Program, Workload
-from perfmodel.workloads.common import count, data_placement
+from perfmodel.workloads.common import count, data_placement, dram_roofline_ns
 
 OWN_STAGES = ("launch", "sync")
 """Names that the call itself uses, around the user's operators."""
@@ -56,13 +56,14 @@ class Operators(Workload):
     def lower(self, chip: Chip) -> Program:
         die = Die(chip, self.placement, self._column("access_bytes"))
         dtypes, dtype_index = np.unique([operator.dtype for operator in self.operators], return_inverse=True)
-        peaks = jnp.stack([compute.peak_ops_per_ns(die.compute, str(dtype)) for dtype in dtypes])
+        peaks = jnp.stack([compute.peak_ops_per_ns(die.compute, str(dtype)) for dtype in dtypes])[dtype_index]
+        slowdowns = jnp.stack([die.slowdown(str(dtype)) for dtype in dtypes])[dtype_index]
         operations, read, written, weights, vector_operations = (
             self._column(field) * die.share
             for field in ("operations", "bytes", "write_bytes", "weight_bytes", "vector_operations")
         )
         stages = die.operator(
-            Work(operations / peaks[dtype_index], vector_operations, weights, read, written, read + written)
+            Work(operations / peaks * slowdowns, vector_operations, weights, read, written, read + written)
         )
         exchanged = self._column("exchange_bytes")
         stages = stages._replace(exchange=jax.tree.map(any_of(exchanged).__mul__, die.all_reduce(exchanged).exchange))
@@ -74,7 +75,9 @@ class Operators(Workload):
             self.repeats,
         )
         return Program(
-            (die.launch(), graph, Chain("end", {"sync": die.all_reduce(0.0)})),
+            (launch(chip.software.launch_us), graph, Chain("end", {"sync": die.all_reduce(0.0)})),
+            self.repeats
+            * larger(operations / peaks, dram_roofline_ns(chip, chip.dies * (read + written + weights))).sum(),
             memory_bytes=float(sum(operator.weight_bytes for operator in self.operators)),
             rates={"tflops": self.repeats * (sum(operator.operations for operator in self.operators) * 1e-12)},
         )

@@ -1,0 +1,87 @@
+"""Runs every recipe in order, then rewrites the fitted presets, the profile `tuned` and docs/accuracy.md.
+
+    PERFMODEL_REFERENCE=FOLDER python calibration/regenerate.py
+
+The folder holds the measurement tables, which are other people's and not part of this repository.
+"""
+
+import itertools
+import sys
+import tomllib
+from pathlib import Path
+
+import tomlkit
+from accuracy_page import accuracy_page
+
+import perfmodel as pm
+from perfmodel.chips.origin import Figure, Profile
+from perfmodel.cli import compile_cache
+from perfmodel.formats.atomic import replacing
+from perfmodel.formats.chip_writer import chip_text, profile_table
+from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.formats.recipe_file import load_recipe
+from perfmodel.report.fit_plot import plot_validation
+from perfmodel.report.terminal import progress_bar
+from perfmodel.studies.fitting.calibration import Calibration, run_recipe
+
+HERE = Path(__file__).parent
+CHIPS, DOCS = HERE.parent / "perfmodel" / "chips", HERE.parent / "docs"
+PRESETS = ("rebel100", "h200", "b200")
+GENERATED = "# Written by calibration/regenerate.py from calibration/{source}. Edit that, not this.\n"
+
+
+def write(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def run(path: Path) -> Calibration:
+    recipe = load_recipe(path)
+    with progress_bar() as progress:
+        result = run_recipe(recipe, progress)
+    if not result.converged:
+        raise SystemExit(f"{path} did not converge. No preset was changed.")
+    for name, out in recipe.outputs.items():
+        result.save(out, name)
+    for table in result.tables:
+        print(
+            f"{path.stem}: {table.workload} on {table.chip}: {table.median_error_pct:.1f} / {table.p90_error_pct:.1f}"
+        )
+    return result
+
+
+def preset_text(name: str, chip: pm.Chip) -> str:
+    """The comment that opens the chip's own file, which lists its sources, opens the preset too."""
+    lines = (HERE / "chips" / f"{name}.toml").read_text().splitlines(keepends=True)
+    sources = "".join(itertools.takewhile(lambda line: line.startswith("#"), lines))
+    return GENERATED.format(source=f"chips/{name}.toml") + sources + chip_text(chip)
+
+
+def tuned_text(h200: pm.Chip) -> str:
+    template, figures = tomllib.loads((HERE / "tuned.toml").read_text()), {}
+    for name, entry in template["software"].items():
+        value = entry["value"] if "value" in entry else float(f"{getattr(h200.software, name):.3g}")
+        low, high = entry["range"]
+        note = entry.get("note", "as in the h200 preset")
+        figures[f"software.{name}"] = Figure(value, "assumed", (min(low, value), max(high, value)), note)
+    table = profile_table(Profile("tuned", template["description"], figures))
+    document = {"format_version": FORMAT_VERSION, "description": table.pop("description"), "software": table}
+    return GENERATED.format(source="tuned.toml") + tomlkit.dumps(document)
+
+
+def main() -> None:
+    compile_cache.enable()
+    results = {path.stem: run(path) for path in sorted((HERE / "recipes").glob("*.toml"))}
+    chips = {name: chip for result in results.values() for name, chip in result.chips.items()}
+    for name in PRESETS:
+        write(CHIPS / "presets" / f"{name}.toml", preset_text(name, chips[name]))
+    write(CHIPS / "profiles" / "tuned.toml", tuned_text(chips["h200"]))
+    write(DOCS / "accuracy.md", accuracy_page(results))
+    plot_validation(results["2-gemm"].tables[0], DOCS / "accuracy.png")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except pm.InputError as error:
+        sys.exit(str(error))

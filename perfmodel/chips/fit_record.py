@@ -1,0 +1,62 @@
+"""What a calibration leaves in a chip: what was measured, how well the model met it, and how sure the fit is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class TableRecord:
+    """The rows of one table that ran under one software profile. Errors are absolute, in percent."""
+
+    table: str
+    sha256: str
+    workload: str
+    software: str
+    rows: int
+    median_error_pct: float
+    p90_error_pct: float
+    roofline_median_error_pct: float
+    roofline_p90_error_pct: float
+    coverage_90: float
+    scatter: float
+    """Nine in ten rows lay within this of the prediction, in ln time."""
+    chip: str = ""
+    """The chip that was measured. A file leaves out its own name."""
+    where: tuple[str, ...] = ()
+    skipped: int = 0
+    filtered: int = 0
+    held_out: tuple[str, ...] = ()
+    """The columns whose values were held out together. If there are none, the errors are on fitted rows."""
+    scatter_by: Mapping[str, float] = field(default_factory=dict)
+    """`scatter` for choices such as "dtype=fp8" that have enough rows of their own."""
+    inputs: Mapping[str, Span] = field(default_factory=dict)
+    choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    tested: Mapping[str, float] = field(default_factory=dict)
+    """For each uncertain parameter, the most that its range moves any row, in ln time. The scatter has seen that."""
+
+
+@dataclass(frozen=True)
+class FitRecord:
+    tables: tuple[TableRecord, ...]
+    converged: bool = True
+    hardware: Mapping[str, Span] = field(default_factory=dict)
+    """The span of headline parameters over the measured chips."""
+    parameters: tuple[str, ...] = ()
+    """Those that this chip's own rows set: a path, or PATH@PROFILE for software."""
+    spread: tuple[tuple[float, ...], ...] = ()
+    """Rows of the lower Cholesky factor of their covariance, in ln(value + `log_offset`)."""
+    borrowed: tuple[str, ...] = ()
+    """Those that other chips' rows set."""
+
+
+def log_offset(path: str, lower_bound: float) -> float:
+    """Fits work in ln(value + offset). It is 0 unless the value may be 0, and then small in the value's unit."""
+    if lower_bound > 0:
+        return 0.0
+    return 1.0 if path.endswith(("_ns", "_cycles", "_terms", "_tokens")) else 0.01
+
+
+def with_profile(path: str, profile: str | None) -> str:
+    return path if profile is None else f"{path}@{profile}"

@@ -1,0 +1,116 @@
+"""What `validate` and `calibrate` say, as JSON values and as tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from rich.console import Console
+
+from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.report import units
+from perfmodel.report.terminal import console, print_notes, print_table
+from perfmodel.studies.validation import RESULT_COLUMNS, Validation, figures_of_merit
+
+if TYPE_CHECKING:
+    from perfmodel.studies.fitting.calibration import Calibration
+
+WORST_SHOWN = 5
+MOST_LINES_LISTED = 10
+
+
+def validation_report(result: Validation, plot: Path | None) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, **result.summary(), "plot": plot and str(plot)}
+
+
+def calibration_report(result: "Calibration", outputs: Mapping[str, Path], plots: Mapping[int, Path]) -> dict[str, Any]:
+    """The errors at the top level are over the rows of all tables together."""
+    pooled = {name: np.concatenate([table.columns[name] for table in result.tables]) for name in RESULT_COLUMNS}
+    return {
+        "format_version": FORMAT_VERSION,
+        "parameters": {label: asdict(each) for label, each in result.parameters.items()},
+        "converged": result.converged,
+        "loss": result.loss,
+        "undetermined": result.undetermined,
+        "trade_offs": [asdict(each) for each in result.trade_offs],
+        "at_bound": result.at_bound,
+        "rows": sum(table.rows for table in result.tables),
+        "skipped": sum(table.skipped for table in result.tables),
+        **figures_of_merit(pooled),
+        "tables": [validation_report(table, plots.get(number)) for number, table in enumerate(result.tables)],
+        "written": {name: str(path) for name, path in outputs.items()},
+        "notes": result.notes,
+    }
+
+
+def print_validation(report: Mapping[str, Any]) -> None:
+    out = console()
+    _print_table_errors(out, report)
+    print_notes(out, report["notes"])
+
+
+def print_calibration(report: Mapping[str, Any]) -> None:
+    out = console()
+    for table in report["tables"]:
+        _print_table_errors(out, table)
+        print_notes(out, table["notes"])
+        out.print()
+    verdict = "The fit converged." if report["converged"] else "The fit did not converge."
+    out.print(verdict, style="bold" if report["converged"] else "bold red")
+    rows = (
+        (
+            label, units.number(each["start"]), units.number(each["value"]),
+            f"{units.number(each['low'])} to {units.number(each['high'])}", _remarks(report, label),
+        )
+        for label, each in report["parameters"].items()
+    )  # fmt: skip
+    print_table(out, ("Parameter", "Start", "Fitted", "99% interval", ""), rows, " rr")
+    if report["trade_offs"]:
+        out.print()
+    for each in report["trade_offs"]:
+        pair = " and ".join(each["parameters"])
+        if each["only_as"]:
+            out.print(f"{pair} appear only as a {each['only_as']}: fix one, or add other rows.", soft_wrap=True)
+        else:
+            out.print(f"{pair} trade off (correlation {each['correlation']:+.2f}).", soft_wrap=True)
+    out.print(f"\nWrote {', '.join(report['written'].values())}", soft_wrap=True)
+    print_notes(out, report["notes"])
+
+
+def _remarks(report: Mapping[str, Any], label: str) -> str:
+    remarks = {"not determined by the data": report["undetermined"], "on a bound": report["at_bound"]}
+    return ", ".join(remark for remark, labels in remarks.items() if label in labels)
+
+
+def _print_table_errors(out: Console, report: Mapping[str, Any]) -> None:
+    software = ", ".join(report["software"])
+    out.print(f"{report['workload']} on {report['chip']}, software profile {software}", style="bold")
+    out.print(f"{report['target']} of {report['table']}: {report['rows']:,} rows compared", soft_wrap=True)
+    if report["filtered"]:
+        out.print(f"{report['filtered']:,} left out by {' '.join(report['where'])}", soft_wrap=True)
+    if lines := report["skipped_lines"]:
+        listed = ", ".join(map(str, lines[:MOST_LINES_LISTED])) + ", ..." * (len(lines) > MOST_LINES_LISTED)
+        out.print(f"{len(lines):,} skipped, as they do not fit on the chip: line {listed}", soft_wrap=True)
+    if report["held_out"]:
+        out.print(f"Each row is predicted by a fit that saw no row with its {', '.join(report['held_out'])}.")
+    errors = [("Model", units.errors(report)), ("Roofline", units.errors(report, "roofline_"))]
+    print_table(out, ("Absolute error, %", "Median / 90th percentile"), errors, " r")
+    out.print(
+        f"\nThe median signed error is {report['bias_pct']:+.1f}%, and the 90% intervals hold "
+        f"{report['coverage_90']:.1%} of the rows."
+    )
+    headers = ("Worst: line", "Inputs", "Measured", "Predicted", "Error")
+    print_table(out, headers, map(_worst_row, report["worst"][:WORST_SHOWN]), "r rrr")
+    if report["plot"]:
+        out.print(f"\nPlot: {report['plot']}", soft_wrap=True)
+
+
+def _worst_row(row: Mapping[str, Any]) -> Sequence[str]:
+    inputs = (
+        f"{name}={value if isinstance(value, str) else f'{value:.12g}'}"
+        for name, value in row.items()
+        if name not in RESULT_COLUMNS
+    )
+    values = (units.number(row[name]) for name in ("measured", "predicted"))
+    return str(row["line"]), " ".join(inputs), *values, f"{row['error_pct']:+,.0f}%"

@@ -1,0 +1,116 @@
+"""Puts a fit's values, intervals and records into the chips."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from perfmodel.chips.chip import QUANTITIES, Chip, figures_of, origin_of, with_origin
+from perfmodel.chips.fit_record import FitRecord, Span, TableRecord, with_profile
+from perfmodel.chips.origin import Figure, Profile
+from perfmodel.chips.software import WORK_KINDS, work_kind_of
+from perfmodel.formats.profile_file import settled_profiles, software_figures
+from perfmodel.studies.batches import Batch
+from perfmodel.studies.fitting.unknowns import Unknown
+
+
+@dataclass(frozen=True)
+class FittedParameter:
+    value: float
+    low: float
+    high: float
+    """The 99% interval, so that all of a handful of parameters lie in theirs about nineteen times in twenty."""
+    start: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    unknown: Unknown
+    fitted: FittedParameter
+    measured_on: tuple[str, ...]
+    """The chips whose rows it acts on."""
+    slot: int
+
+
+def fitted_chip(name: str, chip: Chip, batches: Sequence[Batch], estimates: Sequence[Estimate]) -> Chip:
+    """`chip` with its estimates. A profile that its rows ran under becomes its own, and its default for that work."""
+    origin, figures = origin_of(chip), figures_of(chip)
+    in_use = [profile.name for profile in settled_profiles(chip)]
+    profiles = dict(origin.own_profiles) | {profile.name: profile for profile in settled_profiles(chip)}
+    for kind in WORK_KINDS:
+        running = {batch.software: batch.chip for batch in batches if batch.rows.workload.work_kind == kind}
+        for software, under in running.items():
+            used = next(profile for profile in settled_profiles(under) if profile.name == software)
+            own = {path: figure for path, figure in used.figures.items() if work_kind_of(path) == kind}
+            earlier = profiles.get(software, used)
+            profiles[software] = dataclasses.replace(earlier, figures=dict(earlier.figures) | own)
+        if running and origin.software(kind) not in running:
+            in_use.insert(0, next(iter(running)))
+    for estimate in (each for each in estimates if name in each.unknown.chips):
+        path = estimate.unknown.path
+        if estimate.unknown.profile is None:
+            figures[path] = _figure(name, estimate, figures[path])
+        elif (profile := profiles.get(estimate.unknown.profile)) is not None:
+            figure = _figure(name, estimate, profile.figures.get(path))
+            profiles[profile.name] = Profile(profile.name, profile.description, dict(profile.figures) | {path: figure})
+    chosen = tuple(profiles[software] for software in dict.fromkeys(in_use))
+    figures |= software_figures(chosen)
+    own_profiles = {software: profile for software, profile in profiles.items() if not profile.shipped}
+    origin = dataclasses.replace(origin, name=name, figures=figures, in_use=chosen, own_profiles=own_profiles)
+    return with_origin(chip.replace({path: figure.value for path, figure in figures.items()}), origin)
+
+
+def with_record(
+    chip: Chip,
+    estimates: Sequence[Estimate],
+    covariance: np.ndarray,
+    tables: Sequence[TableRecord] = (),
+    measured_hardware: Sequence[tuple[str, Mapping[str, Span]]] = (),
+    converged: bool = True,
+) -> Chip:
+    """Adds this fit to the chip's, and drops the tables that it supersedes."""
+    origin = origin_of(chip)
+    mine = [each for each in estimates if origin.name in each.unknown.chips]
+    own = [each for each in mine if origin.name in each.measured_on]
+    factor = np.linalg.cholesky(covariance[np.ix_(*[np.array([each.slot for each in own], int)] * 2)])
+    related = {origin.name, *(name for each in mine for name in each.measured_on)}
+    hardware: dict[str, Span] = {}
+    for path, ends in (entry for name, spans in measured_hardware if name in related for entry in spans.items()):
+        hardware[path] = min(*ends, *hardware.get(path, ())), max(*ends, *hardware.get(path, ()))
+    if not own:  # a chip that only borrows has the lenders' behaviour at its own rates, and nothing else of theirs
+        lent = {each.unknown.path.partition(".")[0] for each in mine}
+        hardware = {p: s for p, s in hardware.items() if p.partition(".")[0] in lent and QUANTITIES[p].kind == "rate"}
+    record = FitRecord(
+        tuple(
+            table if table.chip == origin.name else dataclasses.replace(table, tested={})
+            for table in tables
+            if table.chip in related
+        ),
+        converged,
+        hardware,
+        parameters=tuple(with_profile(each.unknown.path, each.unknown.profile) for each in own),
+        spread=tuple(
+            tuple(round(float(each), 6) + 0.0 for each in row[: index + 1]) for index, row in enumerate(factor)
+        ),
+        borrowed=tuple(with_profile(each.unknown.path, each.unknown.profile) for each in mine if each not in own),
+    )
+    replaced = {(table.workload, table.software) for table in record.tables}
+    earlier = [
+        dataclasses.replace(fit, tables=tuple(t for t in fit.tables if (t.workload, t.software) not in replaced))
+        for fit in origin.fits
+    ]
+    kept = [fit for fit in earlier if fit.tables or not set(fit.parameters) <= set(record.parameters)]
+    return with_origin(chip.replace({}), dataclasses.replace(origin, fits=(*kept, record)))
+
+
+def _figure(chip: str, estimate: Estimate, earlier: Figure | None) -> Figure:
+    """A borrowed value keeps the chip's own plausible range, as other chips cannot show how well it carries."""
+    fitted = estimate.fitted
+    if chip in estimate.measured_on:
+        others = [name for name in estimate.measured_on if name != chip]
+        note = f"fitted jointly with {', '.join(others)}" if others else "fitted to this chip's measurements"
+        return Figure(fitted.value, "fitted", (fitted.low, fitted.high), note)
+    ends = [fitted.low, fitted.high, *(earlier.range if earlier and earlier.range else ())]
+    note = f"fitted on {', '.join(estimate.measured_on)}; not measured on this chip"
+    return Figure(fitted.value, "fitted", (min(ends), max(ends)), note)

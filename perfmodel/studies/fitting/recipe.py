@@ -1,0 +1,54 @@
+"""What to fit to what, as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfmodel.chips.chip import Chip
+from perfmodel.components.fields import Quantity
+from perfmodel.formats.measurements import Measurements
+
+SETTINGS = {
+    "seed": Quantity("count", "seeds", 0, 2**53),
+    "starts": Quantity("count", "starts", 1, 256),
+    "folds": Quantity("count", "folds", 0, 256),
+    "iterations": Quantity("count", "iterations", 1, 10**6),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    starts: int = 5
+    folds: int = 5
+    """0 holds nothing out."""
+    iterations: int = 300
+    """The most that L-BFGS takes."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    chip: str
+    """A key of `Recipe.chips`."""
+    running: Chip
+    """That chip, under the profile asked for if there is one."""
+    data: Measurements
+    by_framework: bool
+    hold_out: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Free:
+    """One unknown, which has the same value in each of `chips`. A software path is one for each profile."""
+
+    path: str
+    chips: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    chips: Mapping[str, Chip]
+    datasets: tuple[Dataset, ...]
+    free: tuple[Free, ...]
+    settings: Settings = Settings()
+    outputs: Mapping[str, Path] = field(default_factory=dict)

@@ -1,0 +1,137 @@
+"""The `bulk-read`, `stream` and `loaded-latency` workloads: microbenchmarks of the DRAM that kernels use."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from perfmodel.chips.chip import Chip, component_of
+from perfmodel.components import dram, sram
+from perfmodel.components.fields import choice, quantity
+from perfmodel.components.numerics import Scalar, any_of, larger, slowest, smaller
+from perfmodel.engine import routes
+from perfmodel.engine.die import busy_ns, launch
+from perfmodel.engine.program import Chain, Command, Program, Stage, Workload
+from perfmodel.errors import InputError
+from perfmodel.workloads.common import count, data_placement, dram_roofline_ns
+
+KIB = 1024
+
+
+class BulkRead(Workload):
+    """Asynchronous copies from DRAM into the scratchpads, with a given number of bytes in flight.
+
+    Each block keeps `stages` requests outstanding, as far as its core's scratchpad has room. A request takes the
+    DRAM's round trip, `bulk_stage_cycles` for each other stage and, by TMA, a start and a time for each KiB.
+    A block issues no more than one every `bulk_issue_cycles`. Little's law then gives the bandwidth.
+    """
+
+    name: ClassVar[str] = "bulk-read"
+    work_kind: ClassVar[str] = "bulk-read"
+    shape_arguments: ClassVar[tuple[str, ...]] = ("engine", "stages", "stage_bytes")
+
+    stage_bytes: Array = count("bytes of one request")
+    stages: Array = count("requests outstanding per block", default=1)
+    blocks_per_sm: Array = count("blocks on each core", default=1)
+    threads_per_block: Array = count("threads per block, which do not change the time", default=128)
+    bytes_moved: Array = quantity("count", "bytes read in all", 1, 1e15, default=2**31)
+    engine: str = choice("what issues the copies", ("cp_async", "tma"), default="cp_async")
+    placement: str = data_placement()
+
+    def lower(self, chip: Chip) -> Program:
+        unit, buffers = (component_of(chip, name, self.name) for name in ("compute", "sram"))
+        software, path = chip.software, routes.memory_path(chip, self.placement, dram.STREAMING_ACCESS_BYTES)
+        cycles = software.bulk_stage_cycles * (self.stages - 1)
+        if self.engine == "tma":
+            cycles += software.bulk_tma_cycles + software.bulk_tma_kib_cycles * self.stage_bytes / KIB
+        round_trip_ns = slowest(
+            path.round_trip_ns + cycles / unit.clock_ghz, self.stages * software.bulk_issue_cycles / unit.clock_ghz
+        )
+        core_bytes = smaller(self.blocks_per_sm * self.stages * self.stage_bytes, buffers.scratchpad_mib * sram.MIB)
+        route = routes.requester_route(chip, path._replace(round_trip_ns=round_trip_ns), unit.cores * core_bytes)
+        return _transfer(chip, software.bulk_launch_us, route, self.bytes_moved)
+
+
+class Stream(Workload):
+    """One pass over arrays in DRAM, in which each thread handles one element of each array and exits.
+
+    A workgroup lives for its turnover, a time for each KiB that it moves and, if it reads, the DRAM's round trip and a
+    time for each further load and each store. Its bytes are in flight for that long, so Little's law gives the
+    bandwidth. The workgroups asked for are taken to be resident, and no cache holds the arrays.
+    """
+
+    name: ClassVar[str] = "stream"
+    work_kind: ClassVar[str] = "stream"
+    shape_arguments: ClassVar[tuple[str, ...]] = ("read_streams", "write_streams", "loads_per_thread")
+
+    working_set_kib: Array = quantity("size", "all arrays together", 1e-3, 1e12, default=2**22)
+    read_streams: Array = count("arrays read", least=0, default=1)
+    write_streams: Array = count("arrays written", least=0, default=1)
+    loads_per_thread: Array = count("loads per thread, if more than the arrays read (a stencil)", least=0, default=0)
+    element_bytes: Array = count("bytes per thread and array", default=8)
+    workgroup_size: Array = count("threads per workgroup", default=1024)
+    intended_workgroups_per_cu: Array = count("workgroups on each core", default=2)
+    placement: str = data_placement()
+
+    def lower(self, chip: Chip) -> Program:
+        unit, software = component_of(chip, "compute", self.name), chip.software
+        streams, reads = self.read_streams + self.write_streams, any_of(self.read_streams)
+        group_bytes = self.workgroup_size * self.element_bytes * larger(streams, 1.0)
+        further_loads = larger(self.loads_per_thread, self.read_streams) - 1
+        cycles = (
+            software.stream_turnover_cycles
+            + software.stream_kib_cycles * group_bytes / KIB
+            + reads * (software.stream_load_cycles * further_loads + software.stream_store_cycles * self.write_streams)
+        )
+        path = _mixed_path(chip, self.placement, self.read_streams / larger(streams, 1.0))
+        path = path._replace(round_trip_ns=reads * path.round_trip_ns + cycles / unit.clock_ghz)
+        route = routes.requester_route(chip, path, unit.cores * self.intended_workgroups_per_cu * group_bytes, reads)
+        return _transfer(chip, software.stream_launch_us, route, self.working_set_kib * KIB)._replace(valid=streams > 0)
+
+    def check(self) -> None:
+        if jnp.any(self.read_streams + self.write_streams == 0):
+            raise InputError("read_streams and write_streams are both zero. Give at least one array.")
+
+
+class LoadedLatency(Workload):
+    """The latency of one read while other traffic loads the DRAM: a point of a bandwidth-latency curve.
+
+    No chip carries a load above its pin rate, so such a load does not fit.
+    """
+
+    name: ClassVar[str] = "loaded-latency"
+    shape_arguments: ClassVar[tuple[str, ...]] = ("read_fraction",)
+
+    bandwidth_gb_s: Array = quantity("rate", "other traffic", 0, 1e9)
+    read_fraction: Array = quantity("shape", "share of that traffic that reads", 0, 1, default=1)
+    placement: str = data_placement()
+
+    def lower(self, chip: Chip) -> Program:
+        memory, path = component_of(chip, "dram", self.name), _mixed_path(chip, self.placement, self.read_fraction)
+        idle_ns = routes.memory_path(chip, self.placement, memory.burst_bytes).round_trip_ns
+        load = self.bandwidth_gb_s / chip.dies * slowest(*path.busy_ns_per_byte.values())
+        latency_ns = dram.loaded_latency_ns(memory, idle_ns, load)
+        return Program(
+            (Chain("read", {"read": Stage(move=Command(latency_ns, {"latency": latency_ns}))}),),
+            idle_ns,
+            metrics={"latency_ns": latency_ns, "dram_load": load},
+            valid=dram_roofline_ns(chip, self.bandwidth_gb_s) <= 1,
+        )
+
+
+def _mixed_path(chip: Chip, placement: str, read_share: Scalar) -> routes.MemoryPath:
+    path = routes.memory_path(chip, placement, dram.STREAMING_ACCESS_BYTES)
+    lost = dram.turnaround_bytes(component_of(chip, "dram", "this work"), read_share, 1 - read_share)
+    return routes.with_dram_stretch(path, 1 + lost)
+
+
+def _transfer(chip: Chip, launch_us: Array, route: routes.Route, size_bytes: Array) -> Program:
+    """A launch, then `size_bytes` shared evenly between the dies. The first byte's wait is part of the launch."""
+    die_bytes = size_bytes / chip.dies
+    move = Command(die_bytes * route.ns_per_byte, busy_ns(route, die_bytes))
+    return Program(
+        (launch(launch_us), Chain("kernel", {"transfer": Stage(move=move, dram_bytes=die_bytes)})),
+        dram_roofline_ns(chip, size_bytes),
+        memory_bytes=size_bytes,
+        rates={"bandwidth_gb_s": size_bytes * 1e-9},
+    )
