@@ -57,7 +57,7 @@ def test_all_bank_refresh_costs_its_duty(chip):
 
 
 def test_turnaround_costs_a_copy_its_full_loss_and_one_way_traffic_nothing(chip):
-    assert dram.turnaround_bytes(chip.dram, 500.0, 500.0) == pytest.approx(110)
+    assert dram.turnaround_bytes(chip.replace({"dram.turnaround_loss": 0.11}).dram, 500.0, 500.0) == pytest.approx(110)
     assert dram.turnaround_bytes(chip.dram, 1000.0, 0.0) == dram.turnaround_bytes(chip.dram, 0.0, 0.0) == 0
 
 

@@ -53,9 +53,10 @@ def test_counts_move_by_one_within_their_bounds(chip, found):
     assert list(found.counts["dram.stacks"]) == ["one_more"]
 
 
-def test_faster_pins_help_until_the_mesh_limits(found):
+def test_faster_pins_help_until_the_mesh_limits(chip, found):
     limit = found.headroom["dram.pin_rate_gbps"]
-    mesh_gb_s, sustained_share = 4 * 256 * 2 * 16 / 17, 0.99 * 0.95 / (1 + 0.2 * 200 / 3900)
+    mesh_gb_s = 4 * 256 * 2 * 16 / 17
+    sustained_share = chip.dram.efficiency * chip.software.memory_efficiency / (1 + 0.2 * 200 / 3900)
     crossover = mesh_gb_s / sustained_share / 128
     assert limit.bottleneck == "noc"
     assert crossover <= limit.value <= crossover * 2 ** (1 / 8)

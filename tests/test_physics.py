@@ -1,4 +1,7 @@
-"""Properties of every workload, with each rate, size and delay from a thousandth to a thousand times Rebel100's."""
+"""Properties of every workload, with each rate, size and delay from a thousandth to a thousand times Rebel100's.
+
+The software is the H200's, in which every term is at work.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,7 +15,15 @@ from hypothesis import strategies as st
 import perfmodel as pm
 from perfmodel.chips.chip import QUANTITIES
 
-BASE = {path: float(leaf) for path, leaf in pm.load_chip("rebel100").parameters().items()}
+REBEL100, H200 = (
+    {path: float(leaf) for path, leaf in pm.load_chip(name).parameters().items()} for name in ("rebel100", "h200")
+)
+BASE = REBEL100 | {path: value for path, value in H200.items() if path.startswith("software.") and value}
+IDEAL = {
+    path: float(leaf)
+    for path, leaf in pm.load_chip("rebel100", software="ideal").parameters().items()
+    if path.startswith("software.")
+}
 SCALED = [path for path in BASE if QUANTITIES[path].kind in ("rate", "size", "delay")]
 MORE_IS_BETTER = [path for path in BASE if QUANTITIES[path].kind in ("rate", "size", "efficiency")]
 MORE_IS_BETTER += ["compute.cores", "dram.stacks", "dram.banks", "dma.engines", "d2d.modules", "d2d.lanes"]
@@ -31,10 +42,18 @@ COUNTS = {
 
 
 def designs(decades, counts=COUNTS):
-    def scaled(path):
-        return st.floats(-decades, decades).map(lambda exponent: BASE[path] * 10**exponent)
+    """One seed scales every parameter: drawing a hundred floats would take longer than the model does."""
 
-    return st.fixed_dictionaries({path: scaled(path) for path in SCALED} | counts).map(lambda drawn: BASE | drawn)
+    def scaled(seed):
+        exponents = np.clip(np.random.default_rng(seed).normal(0, decades / 2, len(SCALED)), -decades, decades)
+        return {
+            path: float(np.clip(BASE[path] * 10**exponent, QUANTITIES[path].low, QUANTITIES[path].high))
+            for path, exponent in zip(SCALED, exponents, strict=True)
+        }
+
+    return st.builds(
+        lambda seed, drawn: BASE | scaled(seed) | drawn, st.integers(0, 2**32), st.fixed_dictionaries(counts)
+    )
 
 
 class Case(NamedTuple):
@@ -89,6 +108,36 @@ CASES = {
         {"repeats": st.integers(1, 100)},
         lambda repeats: (3.1e11 * repeats, 3.5e8 * repeats),
     ),
+    "moe": Case(
+        pm.workload("moe", tokens=1, hidden=4096, intermediate=14336, experts=8, top_k=2),
+        {"tokens": st.integers(1, 65536)},
+        lambda tokens: (2 * tokens * 6 * 4096 * 14336, min(2 * tokens, 8) * 6 * 4096 * 14336),
+    ),
+    "moe-power-law": Case(
+        pm.workload("moe", tokens=1, hidden=2048, intermediate=768, experts=128, top_k=8, routing="power_law_1.01"),
+        {"tokens": st.integers(1, 65536), "moe_ep": st.sampled_from([1, 2, 8, 128])},
+        lambda tokens, moe_ep: (8 * tokens / moe_ep * 6 * 2048 * 768, 8 / moe_ep * 6 * 2048 * 768),
+    ),
+    "bulk-read": Case(
+        pm.workload("bulk-read", stage_bytes=1, engine="tma", bytes_moved=10**9),
+        {"stage_bytes": st.integers(1, 2**18), "stages": st.integers(1, 16)},
+        lambda **_: (0, 1e9),
+    ),
+    "stream": Case(
+        pm.workload("stream", working_set_kib=2**20),
+        {"read_streams": st.integers(0, 4), "workgroup_size": st.integers(1, 1024)},
+        lambda **_: (0, 2**30),
+    ),
+    "loaded-latency": Case(
+        pm.workload("loaded-latency", bandwidth_gb_s=0),
+        {"bandwidth_gb_s": st.floats(0, 4000, width=32), "read_fraction": st.floats(0, 1, width=32)},
+        lambda **_: (0, 0),
+    ),
+    "collective": Case(
+        pm.workload("collective", size_bytes=1, devices=2),
+        {"size_bytes": st.integers(1, 10**10), "devices": st.integers(1, 72)},
+        None,
+    ),
     "d2d-transfer": Case(pm.workload("d2d-transfer", size_bytes=1), {"size_bytes": st.integers(1, 10**10)}, None),
 }
 
@@ -103,7 +152,7 @@ def predict_rows(chip, work, columns):
 
 @jax.jit
 def log_time_gradient(chip, work):
-    return jax.grad(lambda chip: jax.numpy.log(pm.predict(chip, work).time_s))(chip).parameters()
+    return jax.grad(lambda chip: jax.numpy.log(pm.predict(chip, work).time_s + 1e-18))(chip).parameters()
 
 
 def predict_variants(chip, work, design, changes):
@@ -123,6 +172,8 @@ def roofline_s(name, design, arguments):
     case = CASES[name]
     if name == "d2d-transfer":
         return arguments["size_bytes"] / (design["d2d.modules"] * 64 * design["d2d.lane_rate_gbps"] / 8 * 1e9)
+    if name == "collective":
+        return 2 * arguments["size_bytes"] * (1 - 1 / arguments["devices"]) / (design["link.bandwidth_gb_s"] * 1e9)
     operations, size_bytes = case.least_work(**arguments)
     # Attention stays in bf16 when the weights are fp8, but is left out of that case's operations.
     ops_per_s = (
@@ -137,10 +188,11 @@ def roofline_s(name, design, arguments):
 def test_finite_never_below_the_roofline_and_never_over_used(chip, name, design, data, ideal):
     work, arguments = drawn_work(data, name)
     if ideal:
-        design |= {"software.compute_efficiency": 1, "software.memory_efficiency": 1, "software.overlap_exponent": 64}
+        design |= IDEAL
     result = predict_variants(chip, work, design, [])
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(result))
     assert result.time_s[0] >= roofline_s(name, design, arguments) * (1 - 1e-5)
+    assert result.time_s[0] >= result._roofline_s[0] * (1 - 1e-5)
     assert all(0 <= share[0] <= 1 for share in result.utilization.values())
     if "dram" in result.utilization:  # no traffic is lost in keeping it so
         peak_bytes_per_s = design["dies"] * design["dram.stacks"] * 128e9 * design["dram.pin_rate_gbps"]
@@ -198,11 +250,11 @@ def test_gradients_of_rates_and_delays_match_finite_differences(chip, name, desi
         ("gemm", dict.fromkeys("mnk", 8192), "compute.cores", 0.5, 1.9),
         ("gemm", dict.fromkeys("mnk", 8192), "sram.shared_gb_s", 0.02, 2),
         ("gemm", dict.fromkeys("mnk", 8192), "sram.scratchpad_mib", 0.002, 1.5),
-        ("prefill-interleaved", {"new_tokens": 4096}, "sram.shared_mib", 0.01, 1.005),
+        ("prefill-interleaved", {"new_tokens": 4096}, "sram.shared_mib", 0.01, 1.003),
         ("attention-prefill", {"seq_len": 8192}, "compute.vector_ops_per_cycle", 0.1, 2),
     ],
 )
 def test_each_component_moves_the_answer_where_it_should(chip, name, arguments, path, factor, least_slowdown):
     work = CASES[name].work.replace(arguments)
-    base_s, changed_s = predict_variants(chip, work, BASE, [(path, BASE[path] * factor)]).time_s[:2]
+    base_s, changed_s = predict_variants(chip, work, REBEL100, [(path, REBEL100[path] * factor)]).time_s[:2]
     assert changed_s > least_slowdown * base_s

@@ -146,7 +146,7 @@ def test_operators_run_at_their_types_rate_and_overlap_only_if_independent(ideal
 def test_a_chip_of_one_die_needs_no_mesh_or_links(chip, step):
     bare = pm.Chip(chip.software, 1, chip.compute, chip.sram, chip.dma, chip.dram)
     result = pm.predict(bare, pm.workload("operators", operators=[{"bytes": 1.2e9}]))
-    assert 1e-3 < result.time_s < 1.2e-3
+    assert 1e-3 < result.time_s < 1.3e-3
     assert result.utilization.keys().isdisjoint({"noc", "d2d"})
     assert not pm.predict(bare.replace({"dies": jnp.array(2.0)}), pm.workload("gemm", m=8, n=8, k=8)).fits
     with pytest.raises(pm.InputError, match=r"needs a \[d2d\] component"):

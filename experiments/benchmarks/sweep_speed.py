@@ -18,6 +18,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from checks import Check, report
+
 STUDY = "llama-70b-decode"
 PERFMODEL = [sys.executable, "-m", "perfmodel"]
 PREDICT = [*PERFMODEL, "predict", "rebel100", "llm-step", "model=llama-3.1-70b", "weight_dtype=fp8", "batch=8"]
@@ -31,17 +33,6 @@ class Finished(NamedTuple):
     output: str
     wall_s: float
     peak_gb: float
-
-
-class Check(NamedTuple):
-    name: str
-    value: float
-    at_least: float | None = None
-    at_most: float | None = None
-
-    @property
-    def met(self) -> bool:
-        return (self.at_least or 0) <= self.value <= (self.at_most or float("inf"))
 
 
 def run(command: list[str], cache: Path) -> Finished:
@@ -176,14 +167,8 @@ def main() -> None:
             "gradient": gradient,
         }
         for name, part in parts.items():
-            for check in part() if name in (arguments.only or parts) else []:
-                target = f">= {check.at_least}" if check.at_least else f"<= {check.at_most}" if check.at_most else ""
-                verdict = target and ("met" if check.met else "MISSED")
-                print(
-                    f"{check.name:<56}{check.value:>14,.{2 if check.value < 100 else 0}f}  {target:<8}{verdict}",
-                    flush=True,
-                )
-                missed |= not check.met
+            if name in (arguments.only or parts):
+                missed |= not report(part())
     sys.exit(missed)
 
 

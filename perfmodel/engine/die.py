@@ -37,6 +37,9 @@ class Work(NamedTuple):
     """These two replace the profile's general ones."""
 
 
+_TRAFFIC = ("stored_bytes", "read_bytes", "write_bytes", "feed_bytes")
+
+
 class Die:
     """A chip's costs per byte and per operation, worked out once for all of a program's operators."""
 
@@ -73,6 +76,7 @@ class Die:
 
     def operator(self, work: Work) -> Stage:
         """Load, move and compute. A transfer of no bytes takes no time."""
+        work = work._replace(**{name: computed_once(getattr(work, name)) for name in _TRAFFIC})
         memory = self.memory if work.memory_efficiency is None else self._memory_route(work.memory_efficiency)
         overlap = (
             self.overlap_exponent if work.overlap_exponent is None else self._overlap_exponent(work.overlap_exponent)

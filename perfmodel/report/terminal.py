@@ -12,7 +12,7 @@ from rich.table import Table
 from perfmodel.engine.program import RESOURCES
 from perfmodel.report import units
 
-PIPED_WIDTH = 120
+PIPED_WIDTH = 140
 
 
 def console() -> Console:

@@ -110,7 +110,7 @@ def runnable(batches: list[Batch], data: Measurements) -> np.ndarray:
                 )
         if (beyond := batch.places[compared.fits & ~np.isfinite(compared.log_ratio)]).size:
             raise InputError(
-                f"{data.table.place}: {data.table.line(beyond[0])}: its values give a time beyond float32's range."
+                f"{data.table.place}: {data.table.line(beyond[0])}: its values give a time of zero, or beyond float32."
             )
     if not able.any():
         raise InputError(f"{data.table.place}: the chip can run none of the {len(able)} rows: they do not fit.")

@@ -95,13 +95,21 @@ def with_record(
         ),
         borrowed=tuple(with_profile(each.unknown.path, each.unknown.profile) for each in mine if each not in own),
     )
-    replaced = {(table.workload, table.software) for table in record.tables}
     earlier = [
-        dataclasses.replace(fit, tables=tuple(t for t in fit.tables if (t.workload, t.software) not in replaced))
+        dataclasses.replace(fit, tables=tuple(t for t in fit.tables if not _superseded(t, record)))
         for fit in origin.fits
     ]
     kept = [fit for fit in earlier if fit.tables or not set(fit.parameters) <= set(record.parameters)]
     return with_origin(chip.replace({}), dataclasses.replace(origin, fits=(*kept, record)))
+
+
+def _superseded(old: TableRecord, fit: FitRecord) -> bool:
+    """Whether `fit` has rows of the same work, software and choices."""
+    return any(
+        (new.workload, new.software) == (old.workload, old.software)
+        and all(set(options) & set(new.choices.get(name, ())) for name, options in old.choices.items())
+        for new in fit.tables
+    )
 
 
 def _figure(chip: str, estimate: Estimate, earlier: Figure | None) -> Figure:

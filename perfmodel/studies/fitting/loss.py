@@ -6,6 +6,7 @@ r is ln(predicted / measured), and d an unknown's distance from its start, in pr
 is more than c off, so gross outliers do not bias the fit. The prior is Student's t, whose tails let data overrule it.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ NOMINAL_NOISE = 0.05
 """s, which weighs the rows against the priors."""
 PRIOR_DEGREES = 4
 """v."""
+BLOCK_POINTS = 2**14
 
 
 class Term(eqx.Module):
@@ -37,22 +39,23 @@ class Term(eqx.Module):
     slots: tuple[int, ...] = eqx.field(static=True)
 
 
-class Linearised(NamedTuple):
-    """A term at each position."""
-
-    residuals: Array
-    """Positions by rows."""
-    slopes: Array
-    """Positions by the term's unknowns by rows, in the unknowns' own values."""
-
-
 class Local(NamedTuple):
-    """The loss around a position."""
+    """A loss around a position."""
 
     loss: Array
     gradient: Array
     curvature: Array
     """Gauss-Newton's, so never negative."""
+
+
+class Linearised(NamedTuple):
+    """A term in each lane, in the values of its own unknowns."""
+
+    sums: Local
+    residuals: Array
+    """Lanes by rows."""
+    slopes: Array
+    """Of the first lane only: unknowns by rows."""
 
 
 def terms_of(batches: Sequence[tuple[str, Batch]], unknowns: Sequence[Unknown]) -> list[Term]:
@@ -68,20 +71,6 @@ def row_residual(term: Term, own_values: Array, row: dict[str, Array], measured:
     return compare_row(chip, term.rows, row, measured).log_ratio
 
 
-@jax.jit
-def linearise(terms: list[Term], values: Array) -> list[Linearised]:
-    """Every row of every term at every position, in one call. It is the only place where a fit compiles the model."""
-
-    def at(values: Array) -> list[Linearised]:
-        over_rows = jax.vmap(jax.value_and_grad(row_residual, argnums=1), in_axes=(None, None, 0, 0), out_axes=(0, 1))
-        return [
-            Linearised(*over_rows(term, values[np.array(term.slots, int)], term.rows.columns, term.rows.measured))
-            for term in terms
-        ]
-
-    return jax.vmap(at)(values)
-
-
 class Problem(eqx.Module):
     """One loss for each of several lanes, which differ in the rows that count and in the unknowns held fixed."""
 
@@ -93,12 +82,14 @@ class Problem(eqx.Module):
     """Lanes by unknowns: the value at which one is held, or NaN."""
 
     def __call__(self, positions: Array, outlier_scale: float = OUTLIER_SCALE) -> Local:
-        slots = tuple(term.slots for term in self.terms)
-        parts = linearise(self.terms, self.values(positions))
-        return _local(slots, self.coordinates, outlier_scale, parts, self.weights, self.held, positions)
+        sums = [part.sums for part in self.linearised(self.values(positions), outlier_scale)]
+        return _with_priors(tuple(term.slots for term in self.terms), self.coordinates, sums, self.held, positions)
 
     def values(self, positions: Array) -> Array:
         return _values(self.coordinates, self.held, positions)
+
+    def linearised(self, values: Array, outlier_scale: float = OUTLIER_SCALE) -> list[Linearised]:
+        return _linearised(self.terms, self.weights, values, outlier_scale)
 
 
 @jax.jit
@@ -106,23 +97,54 @@ def _values(coordinates: Coordinates, held: Array, positions: Array) -> Array:
     return jnp.where(jnp.isnan(held), jax.vmap(coordinates.values)(positions), held)
 
 
-def _lane_local(
-    slots: tuple[tuple[int, ...], ...],
-    coordinates: Coordinates,
-    scale: Array,
-    parts: list[Linearised],
-    weights: list[Array],
-    held: Array,
-    position: Array,
+@jax.jit
+def _linearised(terms: list[Term], weights: list[Array], values: Array, scale: Array) -> list[Linearised]:
+    """Every row of every term in every lane, in one call. It is the only place where a fit compiles a gradient."""
+    return [
+        _term_linearised(term, weight, values[:, np.array(term.slots, int)], scale)
+        for term, weight in zip(terms, weights, strict=True)
+    ]
+
+
+def _term_linearised(term: Term, weights: Array, own_values: Array, scale: Array) -> Linearised:
+    """On a CPU a long table goes through in blocks, the last padded, so that what a block needs stays in cache."""
+    over_rows = jax.vmap(jax.value_and_grad(row_residual, argnums=1), in_axes=(None, None, 0, 0), out_axes=(0, 1))
+    rows = len(term.rows.measured)
+    blocks = math.ceil(weights.size / BLOCK_POINTS) if jax.default_backend() == "cpu" else 1
+
+    def in_blocks(values: Array, padding: str) -> Array:
+        padded = jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -rows % blocks)], padding)
+        return jnp.moveaxis(padded.reshape(*values.shape[:-1], blocks, -1), -2, 0)
+
+    def one_block(block: tuple[Any, Array]) -> Linearised:
+        residuals, slopes = jax.vmap(over_rows, in_axes=(None, 0, None, None))(term, own_values, *block[0])
+        return Linearised(jax.vmap(_cauchy, (0, 0, 0, None))(residuals, slopes, block[1], scale), residuals, slopes[0])
+
+    data = jax.tree.map(partial(in_blocks, padding="edge"), (term.rows.columns, term.rows.measured))
+    sums, *per_row = jax.lax.map(one_block, (data, in_blocks(weights, "constant")))
+    joined = (jax.lax.collapse(jnp.moveaxis(each, 0, 1), 1)[:, :rows] for each in per_row)
+    return Linearised(jax.tree.map(partial(jnp.sum, axis=0), sums), *joined)
+
+
+def _cauchy(residuals: Array, slopes: Array, weights: Array, scale: Array) -> Local:
+    residuals = jnp.where(weights > 0, residuals, 0)
+    excess = (residuals / scale) ** 2
+    pulling = slopes * (weights / (1 + excess) / NOMINAL_NOISE**2)[None]
+    product = partial(jnp.matmul, pulling, precision="highest")
+    return Local(jnp.log1p(excess).sum() * (scale / NOMINAL_NOISE) ** 2 / 2, product(residuals), product(slopes.T))
+
+
+@partial(jax.jit, static_argnums=0)
+@partial(jax.vmap, in_axes=(None, None, 0, 0, 0))
+def _with_priors(
+    slots: tuple[tuple[int, ...], ...], coordinates: Coordinates, sums: list[Local], held: Array, position: Array
 ) -> Local:
+    """Joins the terms, carries them from values to coordinates, and adds the priors."""
     loss, gradient, curvature = jnp.zeros(()), jnp.zeros_like(position), jnp.zeros(position.shape * 2)
-    for own, part, weight in zip(slots, parts, weights, strict=True):
-        index, residuals = np.array(own, int), jnp.where(weight > 0, part.residuals, 0)
-        excess = (residuals / scale) ** 2
-        pulling = part.slopes * (weight / (1 + excess) / NOMINAL_NOISE**2)[None, :]
-        loss += jnp.log1p(excess).sum() * (scale / NOMINAL_NOISE) ** 2 / 2
-        gradient = gradient.at[index].add(pulling @ residuals)
-        curvature = curvature.at[np.ix_(index, index)].add(jnp.matmul(pulling, part.slopes.T, precision="highest"))
+    for own, part in zip(slots, sums, strict=True):
+        index = np.array(own, int)
+        loss, gradient = loss + part.loss, gradient.at[index].add(part.gradient)
+        curvature = curvature.at[np.ix_(index, index)].add(part.curvature)
 
     def slopes(position: Array) -> Array:
         return jax.jvp(coordinates.logs, (position,), (jnp.ones_like(position),))[1]
@@ -138,8 +160,3 @@ def _lane_local(
         curvature * jnp.outer(per_log * slope, per_log * slope)
         + jnp.diag(stiffness + jnp.abs(gradient * per_log * bend)),
     )
-
-
-@partial(jax.jit, static_argnums=0)
-def _local(slots: tuple[tuple[int, ...], ...], coordinates: Coordinates, scale: Array, *lanes: Any) -> Local:
-    return jax.vmap(partial(_lane_local, slots, coordinates, scale))(*lanes)

@@ -12,7 +12,7 @@ from jax import Array
 from perfmodel.chips.chip import QUANTITIES
 from perfmodel.studies.batches import Batch
 from perfmodel.studies.fitting import optimiser
-from perfmodel.studies.fitting.loss import Problem, linearise, terms_of
+from perfmodel.studies.fitting.loss import Problem, terms_of
 from perfmodel.studies.fitting.recipe import Settings
 from perfmodel.studies.fitting.unknowns import Unknown, coordinates_of
 
@@ -61,17 +61,17 @@ class Solver:
 
     def slopes(self, values: np.ndarray) -> list[np.ndarray]:
         """For each batch, rows by all the unknowns, in ln(value + offset)."""
-        parts = linearise(self.terms, _array(np.tile(values, (self._settings.starts, 1))))
+        lanes = np.tile(values, (self._settings.starts, 1))
+        everything = [np.ones(len(term.rows.measured)) for term in self.terms]
+        parts = self._problem([everything] * len(lanes)).linearised(_array(lanes))
         slopes = [np.zeros((len(term.rows.measured), len(values))) for term in self.terms]
         for whole, term, part in zip(slopes, self.terms, parts, strict=True):
-            whole[:, np.array(term.slots, int)] = np.asarray(part.slopes)[0].T
+            whole[:, np.array(term.slots, int)] = np.asarray(part.slopes).T
         return [whole * (values + np.asarray(self.coordinates.offset))[None] for whole in slopes]
 
     def _run(self, stage: str, starts: np.ndarray, counted: Sequence[Sequence[np.ndarray]]) -> list[Solution]:
         """Counts are relaxed, then rounded and held while the rest settle."""
-        weights = [_array(np.stack(lanes)) for lanes in zip(*counted, strict=True)]
-        problem = Problem(self.terms, self.coordinates, weights, _array(np.full(starts.shape, np.nan)))
-        total = optimiser.ADAM_STEPS + self._settings.iterations
+        problem, total = self._problem(counted), optimiser.ADAM_STEPS + self._settings.iterations
         steps = iter(range(1, 2 * total))
 
         def tick() -> None:
@@ -84,7 +84,7 @@ class Solver:
             problem = eqx.tree_at(lambda problem: problem.held, problem, _array(held))
             found = optimiser.polish(problem, found.positions, self._settings.iterations, tick)
         values = self._bounded(problem.values(found.positions))
-        parts = jax.device_get(linearise(self.terms, _array(values)))
+        parts = jax.device_get(problem.linearised(_array(values)))
         return [
             Solution(
                 values[lane], float(found.loss[lane]), bool(found.converged[lane]),
@@ -92,6 +92,10 @@ class Solver:
             )
             for lane in range(len(starts))
         ]  # fmt: skip
+
+    def _problem(self, counted: Sequence[Sequence[np.ndarray]]) -> Problem:
+        weights = [_array(np.stack(lanes)) for lanes in zip(*counted, strict=True)]
+        return Problem(self.terms, self.coordinates, weights, _array(np.full((len(counted), len(self._specs)), np.nan)))
 
     def _bounded(self, values: Array) -> np.ndarray:
         low, high = np.transpose([(spec.low, spec.high) for spec in self._specs])

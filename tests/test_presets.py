@@ -1,0 +1,107 @@
+"""The shipped presets against the reference tables, and against the targets that they were built for."""
+
+import hashlib
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import perfmodel as pm
+from perfmodel.chips.chip import QUANTITIES, figures_of, origin_of
+from perfmodel.chips.figures import totals
+from perfmodel.formats.chip_file import CHIP_PRESETS
+from perfmodel.report import units
+
+ROOT = Path(__file__).parents[1]
+RECIPES = ROOT / "calibration" / "recipes"
+# Workload, table, rows, and the most for the median and the 90th percentile of the error in percent.
+KERNEL_TARGETS = [
+    ("gemm", "gemm.csv", ("dtype=bf16,fp8",), 6, 20),
+    ("attention-prefill", "attention_prefill.csv", (), 9, 22),
+    ("attention-decode", "attention_decode.csv", ("q_heads/kv_heads<=32",), 10, 30),
+    ("moe", "moe.csv", ("routing=balanced",), 5, 24),
+    ("collective", "collectives.csv", ("framework=nccl-2.29.2",), 8, 24),
+]
+
+
+def records(name):
+    return [table for fit in origin_of(pm.load_chip(name)).fits for table in fit.tables]
+
+
+def meets(result, median_pct, p90_pct):
+    return (
+        result.median_error_pct <= median_pct and result.p90_error_pct <= p90_pct and 0.85 <= result.coverage_90 <= 0.96
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [("h200", (989, 1978, 4814.3, 141)), ("h100", (989, 1978, 3352.3, 80)), ("b200", (2250, 4500, 7672.3, 180))],
+)
+def test_data_sheet_totals_follow_from_the_parameters(name, published):
+    found = totals(pm.load_chip(name))
+    names = ("fp16_peak_tflops", "fp8_peak_tflops", "dram_peak_gb_s", "dram_capacity_gb")
+    assert [float(found[each]) for each in names] == pytest.approx(published, rel=1e-4)
+
+
+def test_the_h100_is_the_h200_with_other_memory_and_no_measurement_of_its_own():
+    h100, h200 = (pm.load_chip(name).parameters() for name in ("h100", "h200"))
+    changed = {path for path in h200 if h100[path] != h200[path]}
+    assert changed == {"dram.stacks", "dram.enabled_share", "dram.pin_rate_gbps", "dram.stack_capacity_gb"}
+    for name in CHIP_PRESETS:
+        devices = [each for table in records(name) for each in table.where if each.startswith("device=")]
+        assert len(devices) == len(records(name)) > 0
+        assert not any("=h100" in each for each in devices)
+
+
+def test_rebel100_takes_its_dram_behaviour_and_kernel_efficiencies_from_the_fits(chip):
+    ours, theirs = figures_of(chip), figures_of(pm.load_chip("h200"))
+    for path in ("dram.efficiency", "dram.queue_ns", "dram.turnaround_loss"):
+        assert (ours[path].value, ours[path].source) == (theirs[path].value, "fitted")
+        assert "not measured on this chip" in ours[path].note
+    for path in (path for path in ours if path.startswith("software.") and path.endswith("efficiency")):
+        assert (ours[path].value, ours[path].source) == (pytest.approx(theirs[path].value, rel=5e-3), "assumed")
+        assert QUANTITIES[path].high == 1
+
+
+@pytest.mark.parametrize("name", ["h200", "b200"])
+@pytest.mark.parametrize(("workload", "file", "where", "median_pct", "p90_pct"), KERNEL_TARGETS)
+def test_kernel_tables(reference, name, workload, file, where, median_pct, p90_pct):
+    """The held-out errors that the preset records meet the targets, and today's model still gives them."""
+    path, where = reference / "workloads" / file, (f"device={name}_sxm", *where)
+    (record,) = (each for each in records(name) if (each.table, each.where) == (file, where))
+    assert record.held_out and meets(record, median_pct, p90_pct)
+    result = pm.validate(name, workload, path, where=where)
+    assert (record.sha256, record.rows, result.skipped) == (
+        hashlib.sha256(path.read_bytes()).hexdigest(),
+        result.rows,
+        0,
+    )
+    assert meets(result, median_pct, p90_pct)
+    assert result.median_error_pct == pytest.approx(record.median_error_pct, rel=0.2)
+    assert result.roofline_median_error_pct == pytest.approx(record.roofline_median_error_pct, abs=0.01)
+
+
+def test_the_memory_recipe_meets_its_targets_and_gives_the_shipped_values(reference):
+    result = pm.calibrate(RECIPES / "1-memory.toml")
+    targets = {"b200": (3, 8), "h200": (4, 10), "gh200": (6, 16), "a100": (6, 16)}
+    assert {table.chip: meets(table, *targets[table.chip]) for table in result.tables} == dict.fromkeys(targets, True)
+    for name in ("rebel100", "h200", "b200"):
+        shipped = figures_of(pm.load_chip(name))
+        for path, figure in figures_of(result.chips[name]).items():
+            if path in QUANTITIES and (figure.source == "fitted" or not path.startswith("software.")):
+                assert figure.value == pytest.approx(shipped[path].value, rel=5e-3), (name, path)
+
+
+def test_latency_under_load(reference):
+    assert meets(pm.calibrate(RECIPES / "7-loaded-latency.toml").tables[0], 3, 8)
+
+
+def test_the_accuracy_page_has_the_presets_errors_and_every_recipes_tables():
+    page = (ROOT / "docs" / "accuracy.md").read_text()
+    for record in records("h200") + records("b200"):
+        assert (
+            f"| {record.chip} | {record.rows:,} | {', '.join(record.held_out)} | **{units.errors(vars(record))}**"
+            in page
+        )
+    assert page.count("**") == 2 * sum(len(tomllib.loads(path.read_text())["tables"]) for path in RECIPES.iterdir())
