@@ -26,16 +26,19 @@ def test_python_examples():
     assert names["times_s"].shape == (1000,)
     assert (names["times_s"][1:] < names["times_s"][:-1]).all()
     assert names["swept"].points == 21
+    assert names["sure"].low_s < names["result"].time_s < names["sure"].high_s
+    assert names["fit"].converged and Path("mine.toml").exists()
 
 
-@pytest.mark.parametrize("page", ["docs/commands.md", "docs/files.md", "docs/workloads.md"])
+@pytest.mark.parametrize("page", ["docs/calibration.md", "docs/commands.md", "docs/files.md", "docs/workloads.md"])
 def test_command_examples(cli, page):
     for block in blocks(page, "toml"):
         Path(block.splitlines()[0].removeprefix("# ")).write_text(block)
+    Path("runs.csv").write_text("".join(blocks(page, "csv")))
     commands = [shlex.split(line) for block in blocks(page, "sh") for line in block.splitlines()]
     assert commands
     for _, *words in commands:
-        assert "rebel100" in cli.text(*words)
+        assert re.search("rebel100|collective on", cli.text(*words))
 
 
 def test_the_readmes_output_is_current(cli):

@@ -35,6 +35,11 @@ class Table:
         return f"{'line' if self.header_line else 'row'} {self.lines[row]}"
 
     @property
+    def name(self) -> str:
+        """The file's name without its folder, as printable text."""
+        return "".join(each if each.isprintable() else "?" for each in Path(self.place).name)
+
+    @property
     def header(self) -> str:
         return f"the header (line {self.header_line})" if self.header_line else "the table"
 

@@ -145,7 +145,9 @@ def _estimates(
     """An unknown that acts on no row keeps its start, and is no estimate."""
     parameters, estimates, acting = {}, [], [uncertainty.has_effect(each) for each in slopes]
     for slot, unknown in enumerate(unknowns):
-        chips = tuple(dict.fromkeys(table.dataset.chip for table, own in zip(tables, acting, strict=True) if own[slot]))
+        datasets = [table.dataset for table, own in zip(tables, acting, strict=True) if own[slot]]
+        chips = tuple(dict.fromkeys(dataset.chip for dataset in datasets))
+        files = tuple(dict.fromkeys(dataset.data.table.name for dataset in datasets))
         start = float(unknown.start.value)
         value, reach = best.values[slot] if chips else start, uncertainty.Z_99 * np.sqrt(covariance[slot, slot])
         low, high = unknown.value(unknown.log(value) - reach), unknown.value(unknown.log(value) + reach)
@@ -155,7 +157,7 @@ def _estimates(
             value, low, high = (float(f"{each:.{DIGITS}g}") for each in (value, min(low, value), max(high, value)))
         parameters[unknown.label] = FittedParameter(value, low, high, start)
         if chips:
-            estimates.append(Estimate(unknown, parameters[unknown.label], chips, slot))
+            estimates.append(Estimate(unknown, parameters[unknown.label], chips, files, slot))
     return parameters, estimates
 
 

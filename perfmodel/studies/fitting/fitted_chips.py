@@ -29,7 +29,8 @@ class Estimate:
     unknown: Unknown
     fitted: FittedParameter
     measured_on: tuple[str, ...]
-    """The chips whose rows it acts on."""
+    tables: tuple[str, ...]
+    """The chips and the tables whose rows it acts on."""
     slot: int
 
 
@@ -115,10 +116,8 @@ def _superseded(old: TableRecord, fit: FitRecord) -> bool:
 def _figure(chip: str, estimate: Estimate, earlier: Figure | None) -> Figure:
     """A borrowed value keeps the chip's own plausible range, as other chips cannot show how well it carries."""
     fitted = estimate.fitted
+    note = f"fitted on {', '.join(estimate.measured_on)}"
     if chip in estimate.measured_on:
-        others = [name for name in estimate.measured_on if name != chip]
-        note = f"fitted jointly with {', '.join(others)}" if others else "fitted to this chip's measurements"
-        return Figure(fitted.value, "fitted", (fitted.low, fitted.high), note)
+        return Figure(fitted.value, "fitted", (fitted.low, fitted.high), f"{note} to {', '.join(estimate.tables)}")
     ends = [fitted.low, fitted.high, *(earlier.range if earlier and earlier.range else ())]
-    note = f"fitted on {', '.join(estimate.measured_on)}; not measured on this chip"
-    return Figure(fitted.value, "fitted", (min(ends), max(ends)), note)
+    return Figure(fitted.value, "fitted", (min(ends), max(ends)), f"{note}; not measured on this chip")

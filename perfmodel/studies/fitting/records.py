@@ -1,7 +1,6 @@
 """What a fitted chip keeps of each table: its errors, and the range that its rows have tested."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -41,7 +40,7 @@ def table_records(
         labels = [" ".join(f"{name}={each[name]}" for name in each if len(options[name]) > 1) for each in choices]
         numbers = [numbers_of(batch.rows) for batch in batches]
         record = TableRecord(
-            table=Path(data.table.place).name,
+            table=data.table.name,
             sha256=data.table.sha256,
             workload=data.kind.name,
             software=software,
