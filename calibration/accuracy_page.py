@@ -1,28 +1,49 @@
 """Fills the template of docs/accuracy.md with the recipes' results."""
 
+import csv
 from collections.abc import Mapping
 from pathlib import Path
 from string import Template
+
+import numpy as np
 
 import perfmodel as pm
 from perfmodel.chips.chip import origin_of
 from perfmodel.formats.chip_file import CHIP_PRESETS, load_chip
 from perfmodel.report import units
 from perfmodel.studies.fitting.calibration import Calibration
-from perfmodel.studies.validation import Validation
+from perfmodel.studies.validation import Validation, figures_of_merit
 from perfmodel.workloads import WORKLOADS
 
 TEMPLATE = Path(__file__).with_name("accuracy.template.md")
+NEEDS = {
+    "d2d": ("d2d-transfer",),
+    "link": ("collective",),
+    "noc": ("noc-pattern",),
+    "floorplan": ("noc-burst", "noc-flows", "noc-trace"),
+}
 
 
-def accuracy_page(results: Mapping[str, Calibration]) -> str:
+def accuracy_page(results: Mapping[str, Calibration], reference: Path) -> str:
     tables = [table for result in results.values() for table in result.tables]
     return Template(TEMPLATE.read_text()).substitute(
-        errors="\n".join(map(_error_row, tables)),
+        errors="\n".join(row for table in tables for row in (_error_row(table), *_one_initiator_row(table))),
+        npe=_peer_errors(reference / "noc"),
         unused="\n".join(_unused_rows(tables)),
         unmeasured="\n".join(_unmeasured_row(name, load_chip(name)) for name in CHIP_PRESETS),
         open_parameters="\n".join(row for name, result in results.items() if (row := _open_row(name, result))),
     )
+
+
+def _peer_errors(folder: Path) -> str:
+    def column(file: str, name: str) -> np.ndarray:
+        with (folder / file).open(newline="") as lines:
+            return np.array([float(row[name]) for row in sorted(csv.DictReader(lines), key=lambda row: row["trace"])])
+
+    ratios = column("tt_npe_predictions.csv", "tt_npe_predicted_cycles") / column(
+        "wormhole_b0_traces.csv", "duration_cycles"
+    )
+    return " / ".join(f"{each:.1f}" for each in np.percentile(100 * np.abs(ratios - 1), [50, 90]))
 
 
 def _row(*cells: str) -> str:
@@ -31,10 +52,20 @@ def _row(*cells: str) -> str:
 
 def _error_row(table: Validation) -> str:
     conditions = [f"`{each}`" for each in table.where if not each.startswith("device=")]
+    conditions += [f"`{Path(table.table).name}`"] * (table.workload == "noc-flows")
     return _row(
         " ".join([f"`{table.workload}`", *conditions]), table.chip, f"{table.rows:,}", ", ".join(table.held_out),
         f"**{units.errors(table.summary())}**", units.errors(table.summary(), "roofline_"), f"{table.coverage_90:.1%}",
     )  # fmt: skip
+
+
+def _one_initiator_row(table: Validation) -> list[str]:
+    if table.workload != "noc-burst":
+        return []
+    alone = (table.columns["init_w"] == "1") & (table.columns["init_h"] == "1")
+    merit = figures_of_merit({name: values[alone] for name, values in table.columns.items()})
+    errors = units.errors(merit), units.errors(merit, "roofline_"), f"{merit['coverage_90']:.1%}"
+    return [_row("of those, one initiator", table.chip, f"{alone.sum():,}", ", ".join(table.held_out), *errors)]
 
 
 def _unused_rows(tables: list[Validation]) -> list[str]:
@@ -52,7 +83,8 @@ def _unmeasured_row(name: str, chip: pm.Chip) -> str:
     own = {table.workload for table in tables if table.chip == name}
     profiles = {each: origin_of(chip).software(kind.work_kind) for each, kind in WORKLOADS.items()}
     borrowed = {table.workload for table in tables if table.software == profiles[table.workload]} - own
-    groups = own, borrowed, set(WORKLOADS) - own - borrowed - ({"d2d-transfer"} if chip.d2d is None else set())
+    lacking = {each for component, needing in NEEDS.items() if getattr(chip, component) is None for each in needing}
+    groups = own, borrowed, set(WORKLOADS) - own - borrowed - lacking
     return _row(
         f"`{name}`", *(", ".join(f"`{each}`" for each in WORKLOADS if each in group) or "none" for group in groups)
     )

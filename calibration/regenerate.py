@@ -6,12 +6,14 @@ The folder holds the measurement tables, which are other people's and not part o
 """
 
 import itertools
+import os
 import sys
 import tomllib
 from pathlib import Path
 
 import tomlkit
 from accuracy_page import accuracy_page
+from trace_files import write_traces
 
 import perfmodel as pm
 from perfmodel.chips.origin import Figure, Profile
@@ -26,7 +28,7 @@ from perfmodel.studies.fitting.calibration import Calibration, run_recipe
 
 HERE = Path(__file__).parent
 CHIPS, DOCS = HERE.parent / "perfmodel" / "chips", HERE.parent / "docs"
-PRESETS = ("rebel100", "h200", "b200")
+PRESETS = ("rebel100", "h200", "b200", "blackhole", "wormhole")
 GENERATED = "# Written by calibration/regenerate.py from calibration/{source}. Edit that, not this.\n"
 
 
@@ -71,12 +73,15 @@ def tuned_text(h200: pm.Chip) -> str:
 
 def main() -> None:
     compile_cache.enable()
+    if not (reference := os.environ.get("PERFMODEL_REFERENCE")):
+        sys.exit("Set PERFMODEL_REFERENCE to the folder of the measurement tables.")
+    write_traces(Path(reference), HERE / "build" / "traces")
     results = {path.stem: run(path) for path in sorted((HERE / "recipes").glob("*.toml"))}
     chips = {name: chip for result in results.values() for name, chip in result.chips.items()}
     for name in PRESETS:
         write(CHIPS / "presets" / f"{name}.toml", preset_text(name, chips[name]))
     write(CHIPS / "profiles" / "tuned.toml", tuned_text(chips["h200"]))
-    write(DOCS / "accuracy.md", accuracy_page(results))
+    write(DOCS / "accuracy.md", accuracy_page(results, Path(reference)))
     plot_validation(results["2-gemm"].tables[0], DOCS / "accuracy.png")
 
 

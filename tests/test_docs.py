@@ -30,7 +30,9 @@ def test_python_examples():
     assert names["fit"].converged and Path("mine.toml").exists()
 
 
-@pytest.mark.parametrize("page", ["docs/calibration.md", "docs/commands.md", "docs/files.md", "docs/workloads.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/calibration.md", "docs/commands.md", "docs/files.md", "docs/noc.md", "docs/workloads.md"]
+)
 def test_command_examples(cli, page):
     for block in blocks(page, "toml"):
         Path(block.splitlines()[0].removeprefix("# ")).write_text(block)
@@ -38,7 +40,7 @@ def test_command_examples(cli, page):
     commands = [shlex.split(line) for block in blocks(page, "sh") for line in block.splitlines()]
     assert commands
     for _, *words in commands:
-        assert re.search("rebel100|collective on", cli.text(*words))
+        assert re.search("rebel100|blackhole|collective on", cli.text(*words))
 
 
 def test_the_readmes_output_is_current(cli):

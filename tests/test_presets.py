@@ -1,15 +1,16 @@
 """The shipped presets against the reference tables, and against the targets that they were built for."""
 
 import hashlib
+import runpy
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import perfmodel as pm
 from perfmodel.chips.chip import QUANTITIES, figures_of, origin_of
 from perfmodel.chips.figures import totals
-from perfmodel.formats.chip_file import CHIP_PRESETS
 from perfmodel.report import units
 
 ROOT = Path(__file__).parents[1]
@@ -48,7 +49,7 @@ def test_the_h100_is_the_h200_with_other_memory_and_no_measurement_of_its_own():
     h100, h200 = (pm.load_chip(name).parameters() for name in ("h100", "h200"))
     changed = {path for path in h200 if h100[path] != h200[path]}
     assert changed == {"dram.stacks", "dram.enabled_share", "dram.pin_rate_gbps", "dram.stack_capacity_gb"}
-    for name in CHIP_PRESETS:
+    for name in ("rebel100", "h100", "h200", "b200"):
         devices = [each for table in records(name) for each in table.where if each.startswith("device=")]
         assert len(devices) == len(records(name)) > 0
         assert not any("=h100" in each for each in devices)
@@ -99,9 +100,51 @@ def test_latency_under_load(reference):
 
 def test_the_accuracy_page_has_the_presets_errors_and_every_recipes_tables():
     page = (ROOT / "docs" / "accuracy.md").read_text()
-    for record in records("h200") + records("b200"):
+    for record in records("h200") + records("b200") + records("blackhole") + records("wormhole"):
         assert (
             f"| {record.chip} | {record.rows:,} | {', '.join(record.held_out)} | **{units.errors(vars(record))}**"
             in page
         )
     assert page.count("**") == 2 * sum(len(tomllib.loads(path.read_text())["tables"]) for path in RECIPES.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "workload", "file", "median_pct", "p90_pct"),
+    [
+        ("blackhole", "noc-burst", "blackhole_bursts.csv", 5, 25),
+        ("wormhole", "noc-burst", "wormhole_b0_bursts.csv", 7, 28),
+        ("blackhole", "noc-flows", "blackhole_flows.csv", 3, 26),
+    ],
+)
+def test_noc_tables(reference, name, workload, file, median_pct, p90_pct):
+    (record,) = (each for each in records(name) if each.table == file)
+    result = pm.validate(name, workload, reference / "noc" / file)
+    assert (record.rows, result.skipped) == (result.rows, 0)
+    for each in (record, result):
+        assert each.median_error_pct <= median_pct and each.p90_error_pct <= p90_pct
+    if file == "blackhole_bursts.csv":
+        alone = np.abs(result.columns["error_pct"][result.columns["init_w"] == "1"])
+        assert (np.percentile(alone, [50, 90]) <= [3.5, 16]).all()
+
+
+def test_single_packets_and_the_hop_latency_from_three_cycles(reference):
+    recipe = tomllib.loads((RECIPES / "8a-noc-flows.toml").read_text())
+    start = ROOT / "calibration" / "chips" / "blackhole.toml"
+    recipe["chips"] = {"blackhole": {"start": start, "set": {"noc.hop_cycles": 3}, "free": ["noc.hop_cycles"]}}
+    result = pm.calibrate(recipe)
+    assert result.parameters["noc.hop_cycles"].value == pytest.approx(9, rel=0.05)
+    assert all(table.median_error_pct <= 2 and table.p90_error_pct <= 6 for table in result.tables[1:])
+
+
+def test_traces_with_and_without_their_timestamps(reference, reference_rows, tmp_path):
+    table = runpy.run_path(str(ROOT / "calibration" / "trace_files.py"))["write_traces"](reference, tmp_path)
+    measured = {row["trace"]: float(row["duration_cycles"]) for row in reference_rows("noc/wormhole_b0_traces.csv")}
+    peer = [
+        float(row["tt_npe_predicted_cycles"]) / measured[row["trace"]]
+        for row in reference_rows("noc/tt_npe_predictions.csv")
+    ]
+    for replay, most in (("false", (6, 16)), ("true", np.percentile(100 * np.abs(np.array(peer) - 1), [50, 90]))):
+        result = pm.validate("wormhole", "noc-trace", table, where={"replay": replay})
+        assert result.median_error_pct <= most[0] and result.p90_error_pct <= most[1]
+    real = pm.workload("noc-trace", file=reference / "noc" / "traces" / "DRAM_TO_2x4_HEIGHT.json", replay=True)
+    assert pm.predict(pm.load_chip("wormhole"), real).cycles == pytest.approx(5066, rel=0.05)

@@ -18,9 +18,9 @@ operator_us = 9
 
 
 def test_each_kind_of_work_has_its_own_default(cli):
-    assert cli.json("show", "h200")["profiles"] == {
+    assert cli.json("show", "h200")["profiles"].items() >= {
         "kernels": "trtllm", "collective": "nccl", "bulk-read": "cuda", "stream": "cuda",
-    }  # fmt: skip
+    }.items()  # fmt: skip
     words = ["predict", "h200", "collective", "devices=8", "size_bytes=1KiB"]
     nccl, own = cli.json(*words), cli.json(*words, "--software", "trtllm")
     assert (nccl["software"], own["software"]) == ("nccl", "trtllm")
@@ -54,7 +54,7 @@ def test_a_framework_takes_the_longest_name_that_it_starts_with(write, framework
 def test_a_written_chip_reads_back_whole(write, name):
     chip = pm.load_chip(name)
     again = pm.load_chip(write(f"{name}.toml", chip_text(chip)))
-    assert figures_of(again) == figures_of(chip)
+    assert (figures_of(again), again.floorplan) == (figures_of(chip), chip.floorplan)
     assert (origin_of(again).fits, origin_of(again).own_profiles) == (
         origin_of(chip).fits,
         origin_of(chip).own_profiles,

@@ -15,7 +15,9 @@ from perfmodel.components.compute import Compute
 from perfmodel.components.dma import Dma
 from perfmodel.components.dram import Dram
 from perfmodel.components.fields import Quantity, Spec, checked_changes, plain_number, quantity, specs
+from perfmodel.components.floorplan import Floorplan
 from perfmodel.components.link import Link
+from perfmodel.components.niu import Niu
 from perfmodel.components.noc import Noc
 from perfmodel.components.sram import Sram
 from perfmodel.components.ucie import Ucie
@@ -27,6 +29,7 @@ COMPONENTS: dict[str, type[eqx.Module]] = {
     "dma": Dma,
     "dram": Dram,
     "noc": Noc,
+    "niu": Niu,
     "d2d": Ucie,
     "link": Link,
     "software": Software,
@@ -45,6 +48,8 @@ class Chip(eqx.Module):
     noc: Noc | None = None
     d2d: Ucie | None = None
     link: Link | None = None
+    niu: Niu | None = None
+    floorplan: Floorplan | None = eqx.field(static=True, default=None)
 
     def replace(self, changes: Mapping[str, Any]) -> "Chip":
         """A copy with some parameters changed, such as `{"dram.pin_rate_gbps": 8.0}`.

@@ -8,7 +8,14 @@ from jax import Array
 from perfmodel.components.fields import quantity
 
 KERNELS = "kernels"
-_PREFIXES = {"collective": "software.collective_", "bulk-read": "software.bulk_", "stream": "software.stream_"}
+_PREFIXES = {
+    "collective": "software.collective_",
+    "bulk-read": "software.bulk_",
+    "stream": "software.stream_",
+    "noc-burst": "software.burst_",
+    "noc-flows": "software.flow_",
+    "noc-trace": "software.trace_",
+}
 WORK_KINDS = (KERNELS, *_PREFIXES)
 """Each has parameters of its own, which one profile supplies."""
 
@@ -107,6 +114,29 @@ class Software(eqx.Module):
     stream_kib_cycles: Array = _cost("each KiB that a workgroup moves")
     stream_store_cycles: Array = _cost("each store that follows loads")
     stream_load_cycles: Array = _cost("each further load of a thread")
+
+    # workloads/noc/
+    burst_start_cycles: Array = _cost("start and final wait of a burst")
+    burst_efficiency: Array = _efficiency("a burst's efficiency on a link")
+    burst_read_cycles: Array = _cost("issue of a read")
+    burst_write_cycles: Array = _cost("issue of a write")
+    burst_stateful_write_cycles: Array = _cost("issue of a write from stored state")
+    burst_multicast_cycles: Array = _cost("issue of a multicast")
+    burst_target_cycles: Array = _cost("change of target")
+    burst_dram_read_cycles: Array = _cost("issue of a read from DRAM")
+    burst_dram_write_cycles: Array = _cost("issue of a write to DRAM")
+    burst_interleave_cycles: Array = _cost("address of an interleaved page")
+    burst_skew_cycles: Array = _cost("skew between cores that start on DRAM")
+    burst_stagger_cycles: Array = quantity("size", "stagger between cores that start on L1", 0, 1e7, default=0)
+    flow_start_cycles: Array = _cost("start and final wait of a flow")
+    flow_posted_start_cycles: Array = _cost("start of a posted write, and the receiver's polling")
+    flow_issue_cycles: Array = _cost("issue of each further transaction")
+    trace_start_cycles: Array = _cost("start and end of a traced kernel")
+    trace_issue_cycles: Array = _cost("issue of a traced transfer")
+    trace_efficiency: Array = _efficiency("a traced kernel's efficiency on a link")
+    trace_replay_efficiency: Array = _efficiency("the same in a replay, whose issue times hold part of the loss")
+    trace_dram_wait_share: Array = quantity("loss", "share of the last DRAM latency that shows", 0, 1, default=1)
+    trace_end_cycles: Array = _cost("end of a replayed kernel")
 
 
 def work_kind_of(path: str) -> str | None:

@@ -14,6 +14,8 @@ DATA_TYPES = {
     "bf16": DataType(2, ("fp16", "fp32")),
     "fp16": DataType(2, ("fp16", "fp32")),
     "fp8": DataType(1, ("fp8", "fp16", "fp32")),
+    "bfp8": DataType(1 + 1 / 16, ("fp8", "fp16", "fp32")),  # with an 8-bit exponent for every 16 values
+    "bfp4": DataType(0.5 + 1 / 16, ("fp4", "fp8", "fp16", "fp32")),
     "int8": DataType(1, ("int8", "fp16", "fp32")),
     "fp4": DataType(0.5, ("fp4", "fp8", "fp16", "fp32")),
     "nvfp4": DataType(0.5 + 1 / 16, ("fp4", "fp8", "fp16", "fp32")),  # with an 8-bit scale for every 16 values

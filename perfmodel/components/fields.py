@@ -6,6 +6,7 @@ A numeric field is a float leaf of the pytree. A choice is static, so each of it
 import dataclasses
 import math
 import numbers
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -84,6 +85,27 @@ class Choice:
         return text
 
 
+@dataclasses.dataclass(frozen=True)
+class Index(Choice):
+    """A whole number that decides a structure, such as a tile's column. Like a choice, it is static."""
+
+    options: tuple[str, ...] = ()
+    low: int = 0
+    high: int = 4096
+    optional: bool = False
+
+    def checked(self, name: str, value: object) -> Any:
+        text = str(value).strip().lower()
+        if self.optional and text in ("", "none", "nan"):
+            return None
+        match = re.fullmatch(
+            r"([0-9]{1,9})(\.0*)?", {"true": "1", "false": "0"}.get(text, text) if self.high == 1 else text
+        )
+        if not (match and self.low <= int(match[1]) <= self.high):
+            raise InputError(f"{name} must be a whole number from {self.low} to {self.high}, not {quoted(value)}.")
+        return int(match[1])
+
+
 Spec = Quantity | Choice
 
 
@@ -94,6 +116,10 @@ def quantity(kind: Kind, noun: str, low: float, high: float, **options: Any) -> 
 
 def choice(noun: str, names: tuple[str, ...], **options: Any) -> Any:
     return eqx.field(static=True, metadata={"spec": Choice(noun, names)}, **options)
+
+
+def index(noun: str, low: int = 0, high: int = 4096, *, default: int | None) -> Any:
+    return eqx.field(static=True, default=default, metadata={"spec": Index(noun, (), low, high, default is None)})
 
 
 def specs(module: Any) -> dict[str, Spec]:

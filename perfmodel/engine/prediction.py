@@ -58,8 +58,8 @@ def predict(chip: Chip, workload: Workload) -> Prediction:
 @jax.jit
 def _predict(chip: Chip, workload: Workload) -> Prediction:
     for path, leaf in jax.tree.leaves_with_path({"chip": chip, "workload": workload}):
-        if jnp.ndim(leaf):
-            name = jax.tree_util.keystr(path, simple=True, separator=".")
+        name = jax.tree_util.keystr(path, simple=True, separator=".")
+        if jnp.ndim(leaf) and not name.startswith("workload.geometry."):
             raise InputError(f"{name} is an array, but predict takes one design. Map it over many with jax.vmap.")
     program = workload.lower(chip)
     scheduled = [(block, schedule(block)) for block in program.blocks]
@@ -76,7 +76,7 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
     fits = jnp.asarray(program.valid)
     if chip.d2d is None:
         fits &= chip.dies <= 1
-    if "dram" in busy_ns:
+    if "dram" in busy_ns and program.fills_dram:
         metrics["dram_bytes"] = chip.dies * sum(block.repeats * plan.dram_bytes for block, plan in scheduled)
         metrics["memory_needed_bytes"] = program.memory_bytes
         fits &= program.memory_bytes <= memory_capacity_bytes(chip)

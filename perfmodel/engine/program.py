@@ -25,11 +25,12 @@ RESOURCES = {
     "sram": "shared SRAM bandwidth",
     "dram": "DRAM bandwidth",
     "dma": "DMA engines, and bytes in flight",
-    "noc": "the busiest mesh link",
+    "noc": "the busiest NoC link",
     "d2d": "the busiest die-to-die link",
     "latency": "fixed waits: set-up, dispatch, first byte, synchronisation",
     "host": "launching the call",
     "link": "the link to other devices",
+    "issue": "issuing NoC requests",
 }
 
 
@@ -119,6 +120,8 @@ class Program(NamedTuple):
     """Metrics that are an amount divided by the time in seconds, as that amount."""
     valid: Array | bool = True
     """False where swept arguments contradict each other."""
+    fills_dram: bool = True
+    """False for work that may hold DRAM but says nothing of its contents."""
 
 
 class Workload(eqx.Module):
@@ -147,6 +150,14 @@ class Workload(eqx.Module):
 
     def exact_counts(self) -> dict[str, int]:
         """Figures that float32 would round, worked out on the host from concrete arguments."""
+        return {}
+
+    def regime(self) -> dict[str, str]:
+        """Classes of arguments that the model meets so differently that each has a scatter of its own."""
+        return {}
+
+    def details(self, chip: Chip, time_s: float) -> dict[str, Any]:
+        """More for `predict` to report, worked out on the host for concrete inputs."""
         return {}
 
     def notes(self) -> list[str]:

@@ -37,8 +37,8 @@ def memory_path(chip: Chip, placement: str, access_bytes: Scalar) -> MemoryPath:
     busy = {"dram": dram.service_ns_per_byte(memory, access_bytes)}
     round_trip_ns = dram.idle_latency_ns(memory, access_bytes)
     if chip.noc is not None:
-        busy["noc"] = noc.link_ns_per_byte(chip.noc) * topology.edge_link_load(chip.noc.grid, spread)
-        round_trip_ns += 2 * noc.latency_ns(chip.noc, topology.edge_mean_hops(chip.noc.grid, spread))
+        busy["noc"] = noc.link_ns_per_byte(chip.noc) * noc.edge_link_load(chip.noc, spread)
+        round_trip_ns += 2 * noc.latency_ns(chip.noc, noc.edge_mean_hops(chip.noc, spread))
     if chip.d2d is not None and placement == "interleaved":
         link_ns = ucie.useful_ns_per_byte(chip.d2d, writing=False, both_ways=True)
         busy["d2d"] = link_ns * topology.all_pairs_link_load(spread) / chip.dies
@@ -77,7 +77,7 @@ def exchange_route(chip: Chip) -> Route:
     link_ns = ucie.useful_ns_per_byte(link, writing=True, both_ways=True)
     busy = {"d2d": link_ns * topology.all_pairs_link_load(dies) / chip.dies}
     if chip.noc is not None:
-        busy["noc"] = noc.link_ns_per_byte(chip.noc) * topology.uniform_link_load(chip.noc.grid, dies)
+        busy["noc"] = noc.link_ns_per_byte(chip.noc) * noc.uniform_link_load(chip.noc, dies)
         latency_ns += noc.latency_ns(chip.noc, topology.farthest_hops(topology.tiled(chip.noc.grid, dies)))
     sent_share = 1 - 1 / chip.dies
     window_ns = 2 * latency_ns / dma.in_flight_bytes(engines)
@@ -91,8 +91,8 @@ def feed_route(chip: Chip) -> Route:
     busy = {"sram": 1 / component_of(chip, "sram", "this work").shared_gb_s}
     latency_ns: Scalar = 0.0
     if chip.noc is not None:
-        busy["noc"] = noc.link_ns_per_byte(chip.noc) * topology.uniform_link_load(chip.noc.grid, _one_die())
-        latency_ns = 2 * noc.latency_ns(chip.noc, topology.mean_hops(chip.noc.grid))
+        busy["noc"] = noc.link_ns_per_byte(chip.noc) * noc.uniform_link_load(chip.noc, _one_die())
+        latency_ns = 2 * noc.latency_ns(chip.noc, noc.mean_hops(chip.noc))
     return Route(slowest(*busy.values()), busy, latency_ns)
 
 

@@ -10,7 +10,9 @@ from perfmodel.components.fields import Quantity, checked_changes, plain_number,
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError, located, refuse_unknown, unknown_name
 from perfmodel.formats.model_config import load_model
+from perfmodel.formats.noc_trace import load_trace
 from perfmodel.formats.operator_list import checked_operators, load_operators
+from perfmodel.formats.transfer_list import load_transfers
 from perfmodel.formats.values import parsed_all
 from perfmodel.workloads import WORKLOADS
 
@@ -18,6 +20,8 @@ from perfmodel.workloads import WORKLOADS
 _READERS: dict[str, dict[str, Any]] = {
     "model": {"model": load_model},
     "operators": {"file": load_operators, "operators": lambda entries, beside: checked_operators(entries)},
+    "transfers": {"file": load_transfers, "transfers": load_transfers},
+    "events": {"file": load_trace},
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from perfmodel.chips.chip import COMPONENTS, PARAMETERS, Chip, component_of, with_origin
 from perfmodel.chips.fit_record import FitRecord
 from perfmodel.chips.origin import Figure, Origin, Profile
+from perfmodel.components.floorplan import Floorplan
 from perfmodel.errors import InputError, located, refuse_unknown
 from perfmodel.formats.documents import (
     PathLike,
@@ -20,12 +21,13 @@ from perfmodel.formats.documents import (
 )
 from perfmodel.formats.figure_entries import FIGURE_KEYS, read_figures, refuse_missing
 from perfmodel.formats.fit_entries import read_fits
+from perfmodel.formats.floorplan_file import descriptor_as_chip, read_floorplan, with_banks
 from perfmodel.formats.profile_file import DEFAULT_PROFILE, find_profile, read_profile, software_figures
 
 CHIP_PRESETS = shipped(Path(__file__).parents[1] / "chips" / "presets")
 DEEPEST_BASES = 32
 
-_OTHER_KEYS = ("base", "name", "description", "software.profile", "profiles", "fits")
+_OTHER_KEYS = ("base", "name", "description", "software.profile", "profiles", "fits", "floorplan")
 
 
 class _ChipFile(NamedTuple):
@@ -35,10 +37,11 @@ class _ChipFile(NamedTuple):
     in_use: tuple[Profile, ...] = ()
     own_profiles: dict[str, Profile] = {}  # noqa: RUF012
     fits: tuple[FitRecord, ...] = ()
+    floorplan: Floorplan | None = None
 
 
 def load_chip(chip: PathLike, *, software: PathLike | None = None) -> Chip:
-    """A chip from a preset's name or a TOML file.
+    """A chip from a preset's name, a TOML file or a tt-metal SoC descriptor.
 
     `software` is a profile's name or file. For the kinds of work that it covers, it replaces the chip's own choice,
     with any `software.*` values in the chip file.
@@ -55,12 +58,12 @@ def load_chip_from(beside: Path, chip: object, software: object = None) -> Chip:
     figures = software_figures(in_use) | file.figures | software_figures(chosen)
     origin = Origin(file.name, file.description, figures, tuple(in_use), file.own_profiles, file.fits)
     with located(path):
-        return with_origin(_assemble(figures), origin)
+        return with_origin(_assemble(figures, file.floorplan), origin)
 
 
 def _read_chip(path: Path, derived: tuple[Path, ...]) -> _ChipFile:
     """One file laid over its base. `derived` holds the files that build on it."""
-    document = read_toml(path)
+    document = descriptor_as_chip(path) if path.suffix.lower() in (".yaml", ".yml") else read_toml(path)
     with located(path):
         if path.resolve() in derived or len(derived) > DEEPEST_BASES:
             raise InputError(
@@ -68,6 +71,7 @@ def _read_chip(path: Path, derived: tuple[Path, ...]) -> _ChipFile:
             )
         take_format_version(document)
         profile_tables, fit_tables = as_table("[profiles]", document.pop("profiles", {})), document.pop("fits", [])
+        plan_table = document.pop("floorplan", None)
         entries = dotted(document, FIGURE_KEYS)
         base = _ChipFile()
         if "base" in entries:
@@ -87,7 +91,10 @@ def _read_chip(path: Path, derived: tuple[Path, ...]) -> _ChipFile:
         description = as_text("description", entries.pop("description", base.name and f"Based on {base.name}"))
         refuse_unknown("parameter", entries, [*PARAMETERS, *_OTHER_KEYS])
         fits = tuple(_measured_on(name, fit) for fit in read_fits(fit_tables))
-        return _ChipFile(name, description, base.figures | read_figures(entries), in_use, own, base.fits + fits)
+        plan = base.floorplan
+        if plan_table is not None:
+            plan = read_floorplan(with_banks(as_table("[floorplan]", plan_table), plan), plan)
+        return _ChipFile(name, description, base.figures | read_figures(entries), in_use, own, base.fits + fits, plan)
 
 
 def _own_profile(name: str, table: object, base: Profile | None) -> Profile:
@@ -103,7 +110,7 @@ def _measured_on(name: str, fit: FitRecord) -> FitRecord:
     return dataclasses.replace(fit, tables=tables)
 
 
-def _assemble(figures: dict[str, Figure]) -> Chip:
+def _assemble(figures: dict[str, Figure], floorplan: Floorplan | None) -> Chip:
     components: dict[str, Any] = {}
     for component, module in COMPONENTS.items():
         prefix = f"{component}."
@@ -115,7 +122,7 @@ def _assemble(figures: dict[str, Figure]) -> Chip:
     if list(components) == ["software"]:
         raise InputError('describes no hardware. Start from a preset with base = "rebel100", or give its components.')
     dies: Any = figures["dies"].value if "dies" in figures else 1
-    chip = Chip(dies=dies, **components)
+    chip = Chip(dies=dies, floorplan=floorplan, **components)
     if dies > 1:
         component_of(chip, "d2d", "more than one die")
     return chip

@@ -12,6 +12,7 @@ from perfmodel.chips.fit_record import FitRecord
 from perfmodel.chips.origin import SET_BY_USER, Figure, Profile
 from perfmodel.formats.atomic import replacing
 from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.formats.floorplan_file import floorplan_table
 from perfmodel.formats.profile_file import settled_profiles
 
 CHANGED_BY_HAND = "changed by hand before the fit"
@@ -29,6 +30,11 @@ def chip_text(chip: Chip) -> str:
         component, _, name = path.rpartition(".")
         if component != "software":
             (document.setdefault(component, {}) if component else document)[name] = _entry(figure)
+    if chip.floorplan is not None:
+        document["floorplan"] = {
+            key: tomlkit.item(value).multiline(key.startswith(("tiles", "dram")))
+            for key, value in floorplan_table(chip.floorplan).items()
+        }
     in_use = settled_profiles(chip)
     document["software"] = {"profile": [profile.name for profile in in_use]}
     own = dict(origin.own_profiles) | {profile.name: profile for profile in in_use if not profile.shipped}

@@ -32,7 +32,7 @@ def find(what: str, name: object, presets: Mapping[str, Path], beside: Path = Pa
     path = beside / os.path.expanduser(name)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
         return path
-    if presets and path.suffix.lower() not in (".toml", ".json") and len(Path(name).parts) <= 1:
+    if presets and path.suffix.lower() not in (".toml", ".json", ".yaml", ".yml") and len(Path(name).parts) <= 1:
         raise unknown_name(what, os.fspath(name), presets)
     neighbours = glob.glob("*.toml", root_dir=path.parent) + glob.glob("*.json", root_dir=path.parent)  # noqa: PTH207
     raise InputError(f"no {what} at {quoted(str(path))}.{did_you_mean(path.name, [*presets, *sorted(neighbours)])}")

@@ -1,44 +1,16 @@
-"""Reads the `[[fits]]` of a chip file. The records' own type annotations say what each key must hold."""
-
-import dataclasses
-import math
-import typing
-from collections.abc import Mapping
-from typing import Any
+"""Reads the `[[fits]]` of a chip file."""
 
 from perfmodel.chips.chip import QUANTITIES
 from perfmodel.chips.fit_record import FitRecord
-from perfmodel.components.fields import required
-from perfmodel.errors import InputError, located, quoted, refuse_unknown
-from perfmodel.formats.documents import as_table, as_text
+from perfmodel.errors import InputError, located, refuse_unknown
+from perfmodel.formats.typed_entries import read_typed
 
 
 def read_fits(entries: object) -> tuple[FitRecord, ...]:
     with located("[[fits]], which calibrate writes and which can be deleted"):
-        fits: tuple[FitRecord, ...] = _read("fits", entries, tuple[FitRecord, ...])
+        fits: tuple[FitRecord, ...] = read_typed("fits", entries, tuple[FitRecord, ...])
         for fit in fits:
             refuse_unknown("parameter", [name.partition("@")[0] for name in fit.parameters + fit.borrowed], QUANTITIES)
             if [len(row) for row in fit.spread] != list(range(1, len(fit.parameters) + 1)):
                 raise InputError("spread must be a triangle with a row for each of the parameters.")
         return fits
-
-
-def _read(name: str, value: Any, expected: Any) -> Any:
-    container, inner = typing.get_origin(expected), typing.get_args(expected)
-    if container is tuple:
-        if not isinstance(value, list) or (inner[-1] is not ... and len(value) != len(inner)):
-            raise InputError(f"{name} must be a list{'' if inner[-1] is ... else ' of two'}, not {quoted(value)}.")
-        return tuple(_read(name, each, inner[0]) for each in value)
-    if container is Mapping:
-        return {as_text(name, key): _read(name, each, inner[1]) for key, each in as_table(name, value).items()}
-    if isinstance(expected, type) and dataclasses.is_dataclass(expected):
-        table, hints = as_table(name, value), typing.get_type_hints(expected)
-        refuse_unknown(f"key of {name}", table, hints)
-        if missing := [key for key in required(expected) if key not in table]:
-            raise InputError(f"{name} lacks {', '.join(missing)}.")
-        return expected(**{key: _read(key, each, hints[key]) for key, each in table.items()})
-    if expected is str:
-        return as_text(name, value)
-    if type(value) not in (expected, int) or not (abs(value) < 1e300 and math.isfinite(value)):
-        raise InputError(f"{name} must be {'true or false' if expected is bool else 'a number'}, not {quoted(value)}.")
-    return value

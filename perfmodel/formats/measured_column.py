@@ -16,13 +16,14 @@ UNITS = {
     "tokens_per_s": ("tokens_per_s", 1.0),
     "tflops": ("tflops", 1.0),
     "gflops": ("tflops", 1e-3),
+    "bytes_per_cycle": ("bytes_per_cycle", 1.0),
     "cycles": ("cycles", 1.0),
     "ns": ("time_s", 1e-9),
     "us": ("time_s", 1e-6),
     "ms": ("time_s", 1e-3),
     "s": ("time_s", 1.0),
 }
-_USUAL_STEMS = ("latency", "time", "duration", "bandwidth", "throughput", "")
+_USUAL_STEMS = ("round_trip", "one_way", "latency", "time", "duration", "bandwidth", "throughput", "")
 _NOT_MEASURED = ("peak", "max", "min", "std", "stddev", "spread", "error")
 _RATE_ENDINGS = ("_per_s", "b_s", "bit_s", "bytes_s", "tokens_s", "flop_s", "flops_s", "ops_s")
 

@@ -1,6 +1,5 @@
 """Gives a table's columns their meaning for one workload: inputs, chip parameters, the measured value, labels."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,16 +11,15 @@ from perfmodel.chips.chip import COMPONENTS, PARAMETERS
 from perfmodel.components.fields import Quantity, Spec, specs
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError, did_you_mean, located, refuse_unknown, unknown_name
-from perfmodel.formats import row_filter
+from perfmodel.formats import row_filter, transfer_list
 from perfmodel.formats.arguments import required_arguments, workload_kind
 from perfmodel.formats.documents import as_table, as_text
 from perfmodel.formats.measured_column import Target, find_target
-from perfmodel.formats.table_file import Table, column_name, load_table
-from perfmodel.formats.values import read_value
+from perfmodel.formats.table_file import ANY_NUMBER, Table, checked_column, column_name, load_table
+from perfmodel.workloads.noc.flows import NocFlows
 
 FRAMEWORK, DEVICE = "framework", "device"
 _MEASURED = Quantity("size", "measurement", 1e-30, 1e30)
-_ANY_NUMBER = Quantity("size", "number", 0, float("inf"))
 _SIZE_UNITS = {"bytes": 1, "kib": 2**10, "mib": 2**20, "gib": 2**30, "kb": 10**3, "mb": 10**6, "gb": 10**9}
 
 
@@ -50,7 +48,7 @@ class Measurements:
     """In the column's own unit."""
     numbers: Mapping[str, np.ndarray]
     """Numeric arguments and chip parameters."""
-    texts: Mapping[str, list[str]]
+    texts: Mapping[str, list[Any]]
     """Choices, models and files."""
     arguments: Mapping[str, Any]
     beside: Path
@@ -63,6 +61,14 @@ class Measurements:
 def load_measurements(workload: object, source: Any, selection: Selection, beside: Path = Path()) -> Measurements:
     kind, whole = workload_kind(workload), load_table(source, beside)
     known: dict[str, Spec | None] = {**dict.fromkeys(required_arguments(kind)), **specs(kind), **PARAMETERS}
+    needed, arguments = required_arguments(kind), as_table("arguments", selection.arguments)
+    if kind is NocFlows:  # its rows are the transfers themselves, so an argument for them all is one more column
+        known, needed = {**specs(kind), **transfer_list.COLUMNS, **PARAMETERS}, list(transfer_list.REQUIRED)
+        constants = [name for name in arguments if name in transfer_list.COLUMNS and name not in whole.columns]
+        whole = replace(
+            whole,
+            columns={**whole.columns, **{name: [str(arguments.pop(name))] * len(whole.lines) for name in constants}},
+        )
     conditions = row_filter.conditions(selection.where)
     with located(whole.place):
         renames = _renames(whole, as_table("columns", selection.columns))
@@ -76,19 +82,18 @@ def load_measurements(workload: object, source: Any, selection: Selection, besid
             )
         table = _looked_up(table, as_table("lookup", selection.lookup))
         inputs = _input_columns(table, known)
-        arguments = as_table("arguments", selection.arguments)
         if both := [name for name in arguments if name in inputs]:
             raise InputError(f"{both[0]} is both a column and an argument. To pick rows, use --where {both[0]}=...")
         others = [name for name in table.columns if name not in {column for column, _ in inputs.values()}]
-        _refuse_missing_arguments(kind, table, [*inputs, *arguments], others)
+        _refuse_missing_arguments(kind, table, [name for name in needed if name not in {*inputs, *arguments}], others)
         target = find_target(others, selection.target, table.header)
         numbers, texts = {}, {}
         for name, (column, scale) in inputs.items():
             if isinstance(spec := known[name], Quantity):
-                numbers[name] = np.array(_checked(table, column, spec, scale))
+                numbers[name] = np.array(checked_column(table, column, spec, scale))
             else:
-                texts[name] = _checked(table, column, spec)
-        measured = np.array(_checked(table, target.column, _MEASURED))
+                texts[name] = checked_column(table, column, spec)
+        measured = np.array(checked_column(table, target.column, _MEASURED))
     return Measurements(
         table, kind, target, measured, numbers, texts, arguments, Path(whole.place).parent,
         tuple(map(str, conditions)), len(whole.lines) - len(table.lines),
@@ -98,7 +103,7 @@ def load_measurements(workload: object, source: Any, selection: Selection, besid
 
 def frameworks(table: Table) -> list[str] | None:
     with located(table.place):
-        return _checked(table, FRAMEWORK, None) if FRAMEWORK in table.columns else None
+        return checked_column(table, FRAMEWORK, None) if FRAMEWORK in table.columns else None
 
 
 def _renames(table: Table, columns: Mapping[str, Any]) -> dict[str, str]:
@@ -113,7 +118,7 @@ def _renames(table: Table, columns: Mapping[str, Any]) -> dict[str, str]:
 def _filtered(table: Table, condition: row_filter.Condition) -> Table:
     refuse_unknown("column", condition.columns, table.columns)
     kept = row_filter.meeting(
-        condition, table.columns.__getitem__, lambda column: np.array(_checked(table, column, _ANY_NUMBER))
+        condition, table.columns.__getitem__, lambda column: np.array(checked_column(table, column, ANY_NUMBER))
     )
     if not kept.any():
         column = condition.columns[0]
@@ -154,8 +159,8 @@ def _input_columns(table: Table, known: Mapping[str, Spec | None]) -> dict[str, 
     return inputs
 
 
-def _refuse_missing_arguments(kind: type[Workload], table: Table, given: list[str], others: list[str]) -> None:
-    if missing := [name for name in required_arguments(kind) if name not in given]:
+def _refuse_missing_arguments(kind: type[Workload], table: Table, missing: list[str], others: list[str]) -> None:
+    if missing:
         raise InputError(
             f"{table.header} has no column {', '.join(missing)}, which {kind.name} needs."
             f"{did_you_mean(missing[0], others)} Rename one with --column THEIRS={missing[0]}, "
@@ -172,28 +177,3 @@ def _near_misses(kind: type[Workload], given: list[str], labels: list[str]) -> t
         for label in labels
         if len(name) > 3 and (name in label or (len(label) > 3 and label in name))
     )
-
-
-def _checked(table: Table, column: str, spec: Spec | None, scale: float = 1.0) -> list[Any]:
-    """A column's values. Each distinct cell is read once, and the first bad one is named with its line."""
-    cells, values = table.columns[column], {}
-    for cell in dict.fromkeys(cells):
-        try:
-            values[cell] = _value(table, column, cell, spec, scale)
-        except InputError as error:
-            raise InputError(f"{table.line(cells.index(cell))}, column {column}: {error}") from None
-    return [values[cell] for cell in cells]
-
-
-def _value(table: Table, column: str, cell: str, spec: Spec | None, scale: float) -> Any:
-    if not cell:
-        raise InputError("the cell is empty. Fill it, or remove the row.")
-    if spec is None:
-        return as_text(column, cell)
-    if isinstance(spec, Quantity) and table.decimal_commas:
-        if spec.is_count and re.fullmatch(r"\d{1,3}[.,]\d{3}", cell):
-            raise InputError(f"{cell} may be a decimal or have a thousands separator. Write the whole number plainly.")
-        cell = re.sub(r"^([+-]?\d+),(\d+([eE][+-]?\d+)?)$", r"\1.\2", cell)
-    if scale != 1:
-        return spec.checked(column, round(read_value(column, cell, _ANY_NUMBER) * scale, 3))
-    return read_value(column, cell, spec)

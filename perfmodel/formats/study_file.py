@@ -126,7 +126,7 @@ def _space(vary: dict[str, Any], known: dict[str, Spec], sampling: dict[str, Any
 
 def _axis(path: str, entry: object, spec: Spec) -> Axis:
     if isinstance(spec, Choice):
-        raise InputError(f"{path} is a choice, not a number. Run a sweep for each of its values.")
+        raise InputError(f"{path} is a choice or a tile, not a quantity. Run a sweep for each of its values.")
     if isinstance(entry, Mapping):
         refuse_unknown(f"key of {path}", entry, _RANGE_KEYS)
         if "from" not in entry or "to" not in entry:

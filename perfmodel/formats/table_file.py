@@ -11,11 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from perfmodel.components.fields import Index, Quantity, Spec
 from perfmodel.errors import InputError, located, quoted
 from perfmodel.formats.documents import as_text, decoded, read_bytes
+from perfmodel.formats.values import read_value
 
 LARGEST_TABLE_BYTES = 128 * 2**20
 DELIMITERS = ",;\t"
+ANY_NUMBER = Quantity("size", "number", 0, float("inf"))
 
 
 @dataclass(frozen=True)
@@ -140,3 +143,28 @@ def _as_list(column: Any) -> list[Any]:
     if isinstance(column, str):
         raise TypeError
     return list(column.tolist() if hasattr(column, "tolist") else column)
+
+
+def checked_column(table: Table, column: str, spec: Spec | None, scale: float = 1.0) -> list[Any]:
+    """A column's values. Each distinct cell is read once, and the first bad one is named with its line."""
+    cells, values = table.columns[column], {}
+    for cell in dict.fromkeys(cells):
+        try:
+            values[cell] = _value(table, column, cell, spec, scale)
+        except InputError as error:
+            raise InputError(f"{table.line(cells.index(cell))}, column {column}: {error}") from None
+    return [values[cell] for cell in cells]
+
+
+def _value(table: Table, column: str, cell: str, spec: Spec | None, scale: float) -> Any:
+    if not cell and not (isinstance(spec, Index) and spec.optional):
+        raise InputError("the cell is empty. Fill it, or remove the row.")
+    if spec is None:
+        return as_text(column, cell)
+    if isinstance(spec, Quantity) and table.decimal_commas:
+        if spec.is_count and re.fullmatch(r"\d{1,3}[.,]\d{3}", cell):
+            raise InputError(f"{cell} may be a decimal or have a thousands separator. Write the whole number plainly.")
+        cell = re.sub(r"^([+-]?\d+),(\d+([eE][+-]?\d+)?)$", r"\1.\2", cell)
+    if scale != 1:
+        return spec.checked(column, round(read_value(column, cell, ANY_NUMBER) * scale, 3))
+    return read_value(column, cell, spec)

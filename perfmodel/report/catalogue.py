@@ -47,7 +47,7 @@ def _describe_workload(kind: type[Workload]) -> dict[str, Any]:
     for name, spec in known.items():
         entry = arguments.setdefault(name, {"required": False, "default": defaults[name]})
         entry["meaning"] = spec.noun
-        if isinstance(spec, Choice):
+        if isinstance(spec, Choice) and spec.options:
             entry["options"] = list(spec.options)
     return {"description": (kind.__doc__ or "").splitlines()[0], "arguments": arguments}
 

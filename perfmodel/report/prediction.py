@@ -12,6 +12,7 @@ from perfmodel.engine.prediction import predict
 from perfmodel.engine.program import RESOURCES, Workload
 from perfmodel.engine.timeline import timeline
 from perfmodel.report import units
+from perfmodel.report.noc_grid import print_noc_loads
 from perfmodel.report.terminal import console, print_inputs, print_notes, print_outcome, print_table
 from perfmodel.studies.context import context, outcome
 from perfmodel.studies.interval import interval
@@ -29,6 +30,8 @@ _METRIC_LABELS = {
     "dram_bytes": "DRAM traffic",
     "tflops": "Useful TFLOPS",
     "bandwidth_gb_s": "Bandwidth, GB/s",
+    "cycles": "NoC cycles",
+    "bytes_per_cycle": "Bytes per cycle",
     "latency_ns": "Latency, ns",
     "dram_load": "Share of the sustainable load",
     "experts_read": "Experts read",
@@ -47,6 +50,7 @@ def prediction_report(chip: Chip, workload: Workload, *, commands: bool = False)
         "utilization": _floats(prediction.utilization),
         "time_by_operator_s": _floats(prediction.time_by_operator_s),
     }
+    report |= workload.details(chip, report["time_s"])
     found = interval(chip, workload)
     report["interval_90_s"] = [found.low_s, found.high_s]
     report["uncertainty"] = {"scatter": found.scatter, "fit": found.fit, "assumptions": found.assumptions}
@@ -74,6 +78,8 @@ def print_prediction(report: Mapping[str, Any]) -> None:
     print_table(
         out, ("Resource", "Busy", ""), ((name, units.percent(share), RESOURCES[name]) for name, share in busiest), " r"
     )
+    if "noc_loads" in report:
+        print_noc_loads(out, report)
     _print_uncertainty(out, report)
     for block in report.get("blocks", []):
         out.print(

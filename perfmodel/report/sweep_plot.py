@@ -93,7 +93,7 @@ def _draw_objective(axes: "Axes", objective: np.ndarray, groups: np.ndarray, cou
 
 def _draw_limiters(axes: "Axes", limiter: np.ndarray, groups: np.ndarray, centres: np.ndarray) -> None:
     """The share of each group's designs that each resource limits. Groups are evenly spaced, whatever their values."""
-    colours = [f"C{index}" for index in (1, 8, 6, 0, 9, 2, 3, 4, 5, 7)]
+    colours = [*(f"C{index}" for index in (1, 8, 6, 0, 9, 2, 3, 4, 5, 7)), _INK]
     below, sizes = np.zeros(len(centres)), np.bincount(groups)
     for index, (name, colour) in enumerate(zip([*RESOURCES, INFEASIBLE], [*colours, _GREY], strict=True)):
         if (shares := np.bincount(groups[limiter == index], minlength=len(centres)) / sizes).any():

@@ -1,7 +1,7 @@
 """A table's rows as batches, each of which is one `vmap` over `predict`."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,7 +12,7 @@ from jax import Array
 from perfmodel.chips.chip import PARAMETERS, Chip, component_of, figures_of, origin_of
 from perfmodel.chips.origin import Figure, Profile
 from perfmodel.chips.software import work_kind_of
-from perfmodel.components.fields import plain_number
+from perfmodel.components.fields import plain_number, specs
 from perfmodel.engine.prediction import predict
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError, located, quoted
@@ -20,6 +20,8 @@ from perfmodel.formats.arguments import build_workload
 from perfmodel.formats.measured_column import Target
 from perfmodel.formats.measurements import FRAMEWORK, Measurements, frameworks
 from perfmodel.formats.profile_file import profile_for_framework, with_software
+from perfmodel.studies.routed_batches import routed_rows, stacked
+from perfmodel.workloads.noc.routed import Routed
 
 
 class Rows(eqx.Module):
@@ -57,6 +59,8 @@ def compare_row(chip: Chip, rows: Rows, row: dict[str, Array], measured: Array) 
     prediction, metric = predict(chip, dataclasses.replace(rows.workload, **arguments)), rows.target.metric
     if metric == "time_s":
         ratio = prediction.time_s / measured
+    elif metric == "cycles" and metric in prediction.metrics:
+        ratio = prediction.cycles / measured
     elif metric == "cycles":
         ratio = prediction.time_s * 1e9 * component_of(chip, "compute", "a time in cycles").clock_ghz / measured
     elif metric in prediction.metrics:
@@ -74,23 +78,30 @@ def compare(chip: Chip, rows: Rows) -> Compared:
 def batches_of(chip: Chip, data: Measurements, *, by_framework: bool, new_profiles: bool = False) -> list[Batch]:
     """With `by_framework` that column picks the profile; with `new_profiles` an unknown one starts a copy."""
     named = frameworks(data.table) if by_framework else None
-    keys = zip(named or [""] * len(data.measured), *data.texts.values(), strict=True)
-    places: dict[tuple[str, ...], list[int]] = {}
-    for row, key in enumerate(keys):
-        places.setdefault(key, []).append(row)
+    routed = routed_rows(chip, data) if issubclass(data.kind, Routed) else None
+    places: dict[tuple[Any, ...], list[int]] = {}
+    for row, framework in enumerate(named or [""] * len(data.measured)):
+        static = [values[row] for name, values in data.texts.items() if routed is None or name in PARAMETERS]
+        places.setdefault((framework, *static, *(choices_of(routed[row][0]).values() if routed else ())), []).append(
+            row
+        )
     batches = []
-    for (framework, *texts), index in places.items():
+    for (framework, *_), index in places.items():
         with located(f"{data.table.place}: {data.table.line(index[0])}"):
             running = _running(chip, framework, data.kind.work_kind, new_profiles) if framework else chip
-            first = dict(zip(data.texts, texts, strict=True)) | {
-                name: each[index[0]] for name, each in data.numbers.items()
-            }
+            first = {name: values[index[0]] for name, values in data.texts.items()}
+            first |= {name: values[index[0]] for name, values in data.numbers.items()}
             running.replace({path: value for path, value in first.items() if path in PARAMETERS})
-            choices = {path: first[path] for path in data.texts if path in PARAMETERS}
             arguments = dict(data.arguments) | {name: value for name, value in first.items() if name not in PARAMETERS}
-            workload = build_workload(data.kind.name, arguments, data.beside)
-        columns = {name: _array(values[index]) for name, values in data.numbers.items()}
+            workload = routed[index[0]][0] if routed else build_workload(data.kind.name, arguments, data.beside)
+        traced = {*PARAMETERS, *specs(data.kind)}
+        columns: dict[str, Any] = {
+            name: _array(values[index]) for name, values in data.numbers.items() if name in traced
+        }
+        if routed:
+            columns["geometry"] = jax.tree.map(_array, stacked([routed[row][1] for row in index]))
         rows = Rows(workload, columns, _array(data.measured[index] * data.target.scale), data.target)
+        choices = {path: first[path] for path in data.texts if path in PARAMETERS}
         software = origin_of(running).software(data.kind.work_kind)
         batches.append(Batch(running.replace(choices), rows, np.array(index), software, choices))
     return batches
@@ -120,13 +131,17 @@ def runnable(batches: list[Batch], data: Measurements) -> np.ndarray:
 def choices_of(workload: Workload) -> dict[str, str]:
     """The arguments that are not numbers."""
     named = {"model": model.name} if (model := getattr(workload, "model", None)) else {}
-    return named | {name: value for name, value in vars(workload).items() if isinstance(value, str)}
+    return named | {name: value for name, value in vars(workload).items() if isinstance(value, str)} | workload.regime()
 
 
 def numbers_of(rows: Rows) -> dict[str, np.ndarray]:
     """Every numeric argument for every row, given or not, and the parameters that the rows set."""
     constants = {name: plain_number(leaf) for name, leaf in vars(rows.workload).items() if isinstance(leaf, jax.Array)}
-    return {name: np.broadcast_to(each, rows.measured.shape) for name, each in (constants | rows.columns).items()}
+    return {
+        name: np.broadcast_to(each, rows.measured.shape)
+        for name, each in (constants | rows.columns).items()
+        if name != "geometry"
+    }
 
 
 def _running(chip: Chip, framework: str, work_kind: str, new_profiles: bool) -> Chip:

@@ -16,7 +16,7 @@ _ROUNDING = 1e-5
 
 def matching_record(chip: Chip, workload: Workload) -> tuple[FitRecord, TableRecord] | None:
     """A table of this workload and profile: one with its choices, from this chip, of the latest fit, the first."""
-    origin, arguments = origin_of(chip), arguments_of(workload)
+    origin, arguments = origin_of(chip), arguments_of(workload) | workload.regime()
     candidates = [
         (fit, table)
         for fit in reversed(origin.fits)
@@ -39,7 +39,10 @@ def scatter_of(chip: Chip, workload: Workload) -> float:
     chip's DRAM behaviour rests on.
     """
     if matched := matching_record(chip, workload):
-        table, chosen = matched[1], {f"{name}={value}" for name, value in arguments_of(workload).items()}
+        table, chosen = (
+            matched[1],
+            {f"{name}={value}" for name, value in (arguments_of(workload) | workload.regime()).items()},
+        )
         return next((each for label, each in table.scatter_by.items() if set(label.split()) <= chosen), table.scatter)
     origin = origin_of(chip)
     tables = [table for fit in origin.fits for table in fit.tables] if workload.uses_dram else []

@@ -82,7 +82,11 @@ def summarised(
 
     ends = in_column_units(log_ratio - results.below[able]), in_column_units(log_ratio + results.above[able])
     predicted, roofline = in_column_units(log_ratio), in_column_units(results.roofline_log_ratio[able])
-    inputs = {name: np.asarray(values)[able] for name, values in {**data.texts, **data.numbers}.items()}
+    inputs = {
+        name: np.array(["" if each is None else str(each) for each in values])[able]
+        for name, values in data.texts.items()
+    }
+    inputs |= {name: values[able] for name, values in data.numbers.items()}
     columns = {"line": lines[able], **inputs, "measured": measured, "predicted": predicted}
     columns |= {"low": np.minimum(*ends), "high": np.maximum(*ends), "roofline": roofline}
     columns["error_pct"] = 100 * (predicted / measured - 1)

@@ -8,6 +8,10 @@ from perfmodel.workloads.gemm import Gemm
 from perfmodel.workloads.llm_step import LlmStep
 from perfmodel.workloads.memory_probes import BulkRead, LoadedLatency, Stream
 from perfmodel.workloads.moe import Moe
+from perfmodel.workloads.noc.burst import NocBurst
+from perfmodel.workloads.noc.flows import NocFlows
+from perfmodel.workloads.noc.pattern import NocPattern
+from perfmodel.workloads.noc.trace import NocTrace
 from perfmodel.workloads.operators import Operators
 
 WORKLOADS: dict[str, type[Workload]] = {
@@ -22,6 +26,10 @@ WORKLOADS: dict[str, type[Workload]] = {
         BulkRead,
         Stream,
         LoadedLatency,
+        NocBurst,
+        NocFlows,
+        NocTrace,
+        NocPattern,
         D2dTransfer,
         Operators,
     )

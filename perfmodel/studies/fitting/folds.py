@@ -43,7 +43,7 @@ def _columns(dataset: Dataset) -> tuple[str, ...]:
                 raise InputError(f"every row has the same {', '.join(dataset.hold_out)}. Hold out another column.")
         return dataset.hold_out
     inputs = (*data.texts, *data.numbers)
-    for names in (tuple(name for name in data.kind.shape_arguments if name in inputs), inputs):
+    for names in (tuple(name for name in data.kind.shape_arguments if name in {*inputs, *data.table.columns}), inputs):
         if len(set(_keys(data, names))) >= FEWEST_SHAPES:
             return names
     return (EACH_ROW,)

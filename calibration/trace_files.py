@@ -1,0 +1,31 @@
+"""Writes the table of Wormhole trace events out as one profiler file for each trace, and a table that names them."""
+
+import csv
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+
+def write_traces(reference: Path, folder: Path) -> Path:
+    """A trace's family is its source in L1, or its number of columns of readers from DRAM."""
+    events: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    with (reference / "noc" / "wormhole_b0_trace_events.csv").open(newline="") as file:
+        for row in csv.DictReader(file):
+            event: dict[str, Any] = {key: int(row[key]) for key in ("sx", "sy", "dx", "dy", "num_bytes") if row[key]}
+            event |= (
+                {"zone": "KERNEL"}
+                if row["type"] == "KERNEL_BEGIN"
+                else {"type": row["type"], "noc": f"NOC_{row['noc']}"}
+            )
+            events[row["trace"]].append(event | {"proc": row["proc"], "timestamp": int(row["time_cycles"])})
+    folder.mkdir(parents=True, exist_ok=True)
+    lines = ["trace,family,file,replay,duration_cycles"]
+    with (reference / "noc" / "wormhole_b0_traces.csv").open(newline="") as file:
+        for row in csv.DictReader(file):
+            name = row["trace"]
+            (folder / f"{name}.json").write_text(json.dumps(events[name]))
+            family = name.partition("x")[0] if row["memory"] == "dram" else name.partition("_")[0]
+            lines += [f"{name},{family},{name}.json,{replay},{row['duration_cycles']}" for replay in ("false", "true")]
+    (folder / "wormhole_b0_traces.csv").write_text("\n".join(lines) + "\n")
+    return folder / "wormhole_b0_traces.csv"

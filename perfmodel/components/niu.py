@@ -1,0 +1,65 @@
+"""Network interface units, multicast and blocking on a NoC of tiles. Links, flits and hops are in `noc`."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from perfmodel.components import noc
+from perfmodel.components.fields import quantity
+from perfmodel.components.numerics import Scalar, larger, whole_steps
+
+
+def _cycles(noun: str) -> Any:
+    return quantity("delay", noun, 0, 1e6, default=0)
+
+
+def _loss(noun: str) -> Any:
+    return quantity("loss", noun, 0, 1e3, default=0)
+
+
+class Niu(eqx.Module):
+    """Each tile has one for each NoC. Its four initiators share its ports, and never limit before those do."""
+
+    packet_gap_cycles: Array = _cycles("gap between packets")
+    ack_cycles: Array = _cycles("handling of each acknowledgement")
+    reserve_cycles: Array = _cycles("start of a path reservation")
+    reserve_hop_cycles: Array = _cycles("reservation of each hop")
+    release_hop_cycles: Array = _cycles("release of each reserved hop")
+    multicast_turn_share: Array = _loss("wait for each overlapping multicaster")
+    write_blocking: Array = _loss("blocking among writers")
+    write_blocking_slope: Array = _loss("blocking among writers, for each unit of link load")
+    read_blocking: Array = _loss("blocking among readers")
+    read_blocking_slope: Array = _loss("blocking among readers, for each unit of link load")
+    read_blocking_exponent: Array = quantity("shape", "growth of blocking among readers", 1, 4, default=1)
+    dram_read_blocking: Array = quantity("loss", "blocking on the way from DRAM", 1, 1e3, default=1)
+    dram_write_blocking: Array = quantity("loss", "blocking on the way to DRAM", 1, 1e3, default=1)
+    crossing_share: Array = quantity("loss", "wait of a route for all traffic that it meets", 0, 1, default=0)
+    blocking_exponent: Array = quantity("efficiency", "independence of busy links and ports", 1, 64, default=64)
+    dram_read_cycles: Array = _cycles("least time of a read at a bank that initiators share")
+    dram_write_cycles: Array = _cycles("least time of a write at a bank that initiators share")
+    dram_write_latency_cycles: Array = _cycles("latency of a write to DRAM")
+    dynamic_channel_loss: Array = _loss("loss of a DRAM bank's rate to interleaved writers")
+
+
+def packets(network: noc.Noc, size_bytes: Scalar) -> Array:
+    return whole_steps(size_bytes / (network.flit_bytes * network.packet_flits))
+
+
+def reservation_cycles(niu: Niu, depth_hops: Scalar) -> Array:
+    """Until a multicast's tree is reserved to its farthest tile. Retries after a failed attempt are not modelled."""
+    return niu.reserve_cycles + niu.reserve_hop_cycles * depth_hops
+
+
+def blocking(niu: Niu, initiators: Scalar, link_load: Scalar, *, reading: bool) -> Array:
+    """The time that others add to an initiator's own, as a multiple of it: (1 - 1 / n) (a + b L^q).
+
+    L is the load of the busiest x link plus that of the busiest y link, in units of one initiator's traffic. They add
+    because a blocked packet holds the links behind it. The form is empirical. For writes q is 1; for reads it is
+    higher, and unsafe beyond the loads that were measured.
+    """
+    if not reading:
+        return (1 - 1 / initiators) * (niu.write_blocking + niu.write_blocking_slope * link_load)
+    grown = jnp.exp(niu.read_blocking_exponent * jnp.log(larger(link_load, 1e-6)))
+    return (1 - 1 / initiators) * (niu.read_blocking + niu.read_blocking_slope * grown)
