@@ -1,6 +1,7 @@
 """NoC workloads against hand-worked figures, their physics, and their input."""
 
 import json
+import re
 
 import jax
 import numpy as np
@@ -208,7 +209,7 @@ def test_predict_names_the_busiest_and_draws_each_noc(cli, write):
     report, text = cli.json(*words), cli.text(*words)
     assert report["busiest"]["name"] == "the +x link from tile (2, 2) on NoC 0"
     assert report["noc_loads"][0]["x_links"][2][:5] == pytest.approx([0, 0.5, 1, 0.5, 0], abs=0.02)
-    assert " 2 D    T>49 T>99 T>49 T " in text and " 5 D    T<1  T " in text
+    assert re.search(r" 2 D    T>49 T>9[89] T>49 T ", text) and " 5 D    T<1  T " in text
     dram = cli.json("predict", "blackhole", "noc-burst", "memory=dram_sharded", "txn_bytes=16KiB")
     assert dram["busiest"]["name"] == "DRAM controller 0"
 

@@ -22,5 +22,5 @@ def report(checks: list[Check]) -> bool:
         target = " ".join(f"{sign} {limit:g}" for sign, limit in limits if math.isfinite(limit))
         verdict = target and ("met" if check.met else "MISSED")
         value = f"{check.value:,.{2 if abs(check.value) < 100 else 0}f}"
-        print(f"{check.name:<56}{value:>14}  {target:<8}{verdict}", flush=True)
+        print(f"{check.name:<56}{value:>14}  {target:<11}{verdict}", flush=True)
     return all(check.met for check in checks)

@@ -15,7 +15,7 @@ from checks import Check, report
 from sweep_speed import PERFMODEL, run
 
 TT_NPE_TRACES_PER_S = 1 / 0.011
-"""Its stated rate on traces of this size, on one core, parsing included. It is not run here."""
+"""At commit 1021603, on one core of another machine, parsing included. It is not run here."""
 WORKERS = [(x, y) for x in (1, 2, 3, 4, 6, 7, 8, 9) for y in (1, 2, 3, 4, 5, 7, 8, 9)]
 BANKS = [(0, 11), (0, 1), (0, 5), (0, 7), (5, 1), (5, 11), (5, 2), (5, 9), (5, 8), (5, 3), (5, 5), (5, 7)]
 STUDY = """
@@ -65,7 +65,7 @@ def main(folder: Path) -> bool:
     return report(
         [
             Check("128 reads, designs/s", rate, at_least=100_000),
-            Check("128 reads / tt-npe's stated rate", rate / TT_NPE_TRACES_PER_S, at_least=1000),
+            Check("128 reads / tt-npe's recorded rate", rate / TT_NPE_TRACES_PER_S, at_least=1000),
             Check("10^5 events, whole command, s", small.wall_s),
             Check("10^6 events, whole command, s", large.wall_s),
             Check("10^6 / 10^5 events", large.wall_s / small.wall_s, at_most=11),

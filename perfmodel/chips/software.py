@@ -64,7 +64,7 @@ class Software(eqx.Module):
     prefill_job_cycles: Array = _cost("set-up of each block of queries")
     prefill_tail_jobs: Array = _extra("tail of prefill attention")
     prefill_passes: Array = _extra("extra traffic of prefill attention")
-    decode_memory_efficiency: Array = _efficiency("decode attention's efficiency on DRAM")
+    decode_memory_efficiency: Array = _efficiency("DRAM efficiency of decode attention")
     decode_least_group: Array = quantity("count", "heads that a grouped decode kernel needs", 1, 2**16, default=1)
     decode_most_group: Array = quantity("count", "heads that a grouped decode kernel takes", 1, 2**16, default=2**16)
     decode_us: Array = _cost("start of grouped decode attention")
@@ -117,7 +117,7 @@ class Software(eqx.Module):
 
     # workloads/noc/
     burst_start_cycles: Array = _cost("start and final wait of a burst")
-    burst_efficiency: Array = _efficiency("a burst's efficiency on a link")
+    burst_efficiency: Array = _efficiency("link efficiency of a burst")
     burst_read_cycles: Array = _cost("issue of a read")
     burst_write_cycles: Array = _cost("issue of a write")
     burst_stateful_write_cycles: Array = _cost("issue of a write from stored state")
@@ -133,8 +133,8 @@ class Software(eqx.Module):
     flow_issue_cycles: Array = _cost("issue of each further transaction")
     trace_start_cycles: Array = _cost("start and end of a traced kernel")
     trace_issue_cycles: Array = _cost("issue of a traced transfer")
-    trace_efficiency: Array = _efficiency("a traced kernel's efficiency on a link")
-    trace_replay_efficiency: Array = _efficiency("the same in a replay, whose issue times hold part of the loss")
+    trace_efficiency: Array = _efficiency("link efficiency of a traced kernel")
+    trace_replay_efficiency: Array = _efficiency("link efficiency in a replay")
     trace_dram_wait_share: Array = quantity("loss", "share of the last DRAM latency that shows", 0, 1, default=1)
     trace_end_cycles: Array = _cost("end of a replayed kernel")
 

@@ -39,6 +39,10 @@ class Niu(eqx.Module):
     blocking_exponent: Array = quantity("efficiency", "independence of busy links and ports", 1, 64, default=64)
     dram_read_cycles: Array = _cycles("least time of a read at a bank that initiators share")
     dram_write_cycles: Array = _cycles("least time of a write at a bank that initiators share")
+    dram_whole_write_bytes: Array = quantity(
+        "count", "bytes that a bank writes without reading first", 0, 2**20, default=0
+    )
+    dram_partial_write_cycles: Array = _cycles("each smaller write at a bank")
     dram_write_latency_cycles: Array = _cycles("latency of a write to DRAM")
     dynamic_channel_loss: Array = _loss("loss of a DRAM bank's rate to interleaved writers")
 

@@ -73,6 +73,7 @@ def describe_study(study: Study) -> dict[str, Any]:
     space = study.space
     # A model's shape or a list of operators may come from a file that changes under the same name.
     structure = [repr(value) for name, value in vars(study.workload).items() if name not in specs(study.workload)]
+    structure += [repr(study.chip.floorplan)] if study.chip.floorplan else []
     return {
         "parameters": {path: figure.value for path, figure in figures_of(study.chip).items()},
         "workload": {"name": study.workload.name, **arguments_of(study.workload)},

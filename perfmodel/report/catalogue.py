@@ -110,7 +110,10 @@ def chip_sheet(chip: Chip) -> dict[str, Any]:
 def print_chip_sheet(sheet: Mapping[str, Any]) -> None:
     out = console()
     out.print(": ".join(filter(None, (sheet["chip"], sheet["description"]))), style="bold")
-    out.print(f"Software profiles: {', '.join(f'{name} for {kind}' for kind, name in sheet['profiles'].items())}")
+    kinds = {
+        name: [kind for kind in WORK_KINDS if sheet["profiles"][kind] == name] for name in sheet["profiles"].values()
+    }
+    out.print("Software profiles: " + "; ".join(f"{name} for {', '.join(each)}" for name, each in kinds.items()))
     totals = ((name, units.number(value)) for name, value in sheet["totals"].items())
     print_table(out, ("Total (d2d: one link, each way)", "Value"), totals, " r")
     entries = sheet["parameters"] | sheet["choices"]

@@ -151,7 +151,10 @@ class NocBurst(Routed):
         return cycles, {"issue": self.txns_per_initiator * issuing, "noc": links}
 
     def _dram(self, chip: Chip, geometry: Mapping[str, Array], each: "_Transaction") -> tuple[Array, dict[str, Array]]:
-        """A transaction takes the slowest of its own link, the busiest link and the busiest bank or controller."""
+        """A transaction takes the slowest of its own link, the busiest link and the busiest bank or controller.
+
+        A write too short to fill the bank's unit is taken to read it first, which is slow.
+        """
         interface, software, reading = component_of(chip, "niu", self.name), chip.software, self.op == "read"
         issue_cycles = software.burst_dram_read_cycles if reading else software.burst_dram_write_cycles
         issue_cycles += software.burst_interleave_cycles * (self.memory == "dram_interleaved")
@@ -160,6 +163,9 @@ class NocBurst(Routed):
             geometry["dram_load"] * self.txn_bytes * dram_cycles_per_byte(chip),
             others * geometry["bank_load"] * (interface.dram_read_cycles if reading else interface.dram_write_cycles),
         )
+        if not reading:
+            partial = geometry["bank_load"] * interface.dram_partial_write_cycles
+            bank = larger(bank, jnp.where(self.txn_bytes < interface.dram_whole_write_bytes, partial, 0.0))
         if self.channels == "dynamic" and not reading:
             bank *= 1 + interface.dynamic_channel_loss * any_of(geometry["initiators"] - 1)
         blocking = interface.dram_read_blocking if reading else interface.dram_write_blocking
