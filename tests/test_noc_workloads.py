@@ -88,6 +88,11 @@ def test_the_two_nocs_are_independent_and_a_controllers_tiles_are_not(ideal):
     assert cycles(ideal, "noc-flows", transfers=reads) == pytest.approx(3 * 16_384_000 / 64 * 1.35, rel=2e-3)
 
 
+def test_a_short_transfer_beside_a_long_one_adds_only_its_own_flits(ideal):
+    long = ONE | {"txn_bytes": 16384, "txns": 10}
+    assert cycles(ideal, "noc-flows", transfers=[long, ONE | {"txn_bytes": 1}]) == pytest.approx(173 + 2570 + 2)
+
+
 def test_linking_saves_every_reservation_but_one(ideal):
     chip = ideal.replace({"niu.reserve_hop_cycles": 14})
     burst = {"tgt_x0": 1, "tgt_y0": 0, "tgt_w": 3, "tgt_h": 3, "txn_bytes": 6400, "txns_per_initiator": 11}

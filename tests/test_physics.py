@@ -142,7 +142,7 @@ CASES = {
 }
 
 each_case = pytest.mark.parametrize("name", CASES)
-ROWS = 128
+ROWS = 192
 
 
 @jax.jit

@@ -91,6 +91,15 @@ def test_flows_end_no_sooner_than_their_busiest_place_allows_and_no_later_than_i
     assert busiest * (1 - 1e-6) <= finish.max() <= sizes.sum() * 1.05
 
 
+def test_thousands_of_flows_keep_the_busiest_link_busy():
+    random = np.random.default_rng(0)
+    ends, sizes = random.integers(0, 12, (3000, 2, 2)).tolist(), random.integers(1, 9999, 3000)
+    routes = [torus.route((12, 12), 0, tuple(source), tuple(target)) for source, target in ends]
+    finish = arbitration.finish_times([np.c_[np.r_[-1 - n, each[:-1]], each] for n, each in enumerate(routes)], sizes)
+    busiest = np.bincount(np.concatenate(routes), np.repeat(sizes, [len(route) for route in routes])).max()
+    assert busiest <= finish.max() < 2 * busiest
+
+
 def test_three_ways_to_name_a_tile(write):
     plan = pm.load_chip(write("card.toml", 'base = "blackhole"\n[floorplan]\nharvested_columns = [6, 15]')).floorplan
     assert [plan.raw((x, 0), "logical") for x in (0, 5, 11)] == [(1, 2), (7, 2), (16, 2)]

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 _ROUNDS_OF_FILLING = 32
-_FINISHING_SHARE = 0.04
+_ROUNDS_OF_SCALING = 8
+_LEAST_WEIGHT = 2.0**-12
+_FINISHING_SHARE = 0.02
 """Rates are worked out again after each flow that ends or, among many flows, after this share of them."""
 
 
@@ -25,7 +27,7 @@ def finish_times(steps: Sequence[np.ndarray], amounts: np.ndarray) -> np.ndarray
         flow, input_of = flow[live], input_of[live]
         place = inputs[input_of, 1]
         merging = np.bincount(inputs[np.unique(input_of), 1])[place]
-        weights = np.exp(-np.minimum(np.bincount(flow, np.log(merging), len(left)), 30))
+        weights = np.maximum(np.exp(-np.bincount(flow, np.log(merging), len(left))), _LEAST_WEIGHT)
         rates = _filled(flow, place, weights * active)
         needed = np.divide(left, rates, out=np.full(len(left), np.inf), where=active)
         step = np.sort(needed)[math.ceil(_FINISHING_SHARE * active.sum()) - 1]
@@ -36,13 +38,19 @@ def finish_times(steps: Sequence[np.ndarray], amounts: np.ndarray) -> np.ndarray
 
 
 def _filled(flow: np.ndarray, place: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Weighted max-min fairness: all rates rise in proportion, and a flow stops once a place that it holds is full."""
+    """Weighted max-min fairness: all rates rise in proportion, and a flow stops once a place that it holds is full.
+
+    Each round fills one place. If the rounds run out, every flow is instead scaled up to its fullest place, repeatedly.
+    """
     rates = np.zeros(len(weights))
     for _ in range(_ROUNDS_OF_FILLING):
         if not weights.any():
-            break
+            return rates
         demand, room = np.bincount(place, weights[flow]), np.maximum(1 - np.bincount(place, rates[flow]), 0)
         rise = np.divide(room, demand, out=np.full(len(room), np.inf), where=demand > 0)
         rates = rates + weights * rise.min()
         weights = weights * (np.bincount(flow, rise[place] <= rise.min() * (1 + 1e-9), len(weights)) == 0)
+    starts = np.flatnonzero(np.diff(flow, prepend=-1))
+    for _ in range(_ROUNDS_OF_SCALING):
+        rates[flow[starts]] /= np.maximum.reduceat(np.bincount(place, rates[flow])[place], starts)
     return rates

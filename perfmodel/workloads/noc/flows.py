@@ -25,6 +25,8 @@ from perfmodel.workloads.noc.routed import (
 from perfmodel.workloads.noc.transfers import MECHANISMS, OPS, Transfers, Way, traffic_of, ways_of
 
 _UNMEASURED_OPS = ("inline_write", "atomic")
+_NOMINAL_FLIT_BYTES = 64
+"""Arbitration is worked out once, in flits of this size with a header, so that a short transfer has its true weight."""
 
 
 class NocFlows(Routed):
@@ -55,9 +57,10 @@ class NocFlows(Routed):
     def routed(self, plan: Floorplan) -> Geometry:
         """An entry for each transfer. Those that take the same way share it, and end together."""
         columns, sizes = self.transfers.columns, self.transfers.size_bytes
+        amounts = (np.ceil(columns["txn_bytes"] / _NOMINAL_FLIT_BYTES) + 1) * columns["txns"]
         ways, way_of = ways_of(self.transfers, plan, self.coordinates)
         finish = arbitration.finish_times(
-            [_steps(number, way) for number, way in enumerate(ways)], np.bincount(way_of, sizes)
+            [_steps(number, way) for number, way in enumerate(ways)], np.bincount(way_of, amounts)
         )
         controller = np.array([way.controller for way in ways])[way_of]
         issuer = np.unique(np.c_[columns["src_x"], columns["src_y"], columns["noc"]], axis=0, return_inverse=True)[
@@ -70,7 +73,7 @@ class NocFlows(Routed):
         return {
             "txn_bytes": columns["txn_bytes"],
             "txns": columns["txns"],
-            "slowdown": finish[way_of] / sizes,
+            "slowdown": finish[way_of] / amounts,
             "issued": np.bincount(issuer, columns["txns"])[issuer],
             "controller_bytes": np.bincount(controller + 1, sizes)[controller + 1]
             * (controller >= 0)

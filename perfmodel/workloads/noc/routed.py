@@ -74,7 +74,7 @@ class Routed(Workload):
             "tile_kinds": {
                 letter: name for letter, name in (TILE_KINDS | {"x": "harvested"}).items() if letter in "".join(tiles)
             },
-            "noc_loads": [dict(zip(kinds, each.round(4).tolist(), strict=True)) for each in shares],
+            "noc_loads": [dict(zip(kinds, each.tolist(), strict=True)) for each in shares],
         }
 
 
