@@ -10,7 +10,7 @@ import numpy as np
 from perfmodel.chips.chip import COMPONENTS, PARAMETERS
 from perfmodel.components.fields import Quantity, Spec, specs
 from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError, did_you_mean, located, refuse_unknown, unknown_name
+from perfmodel.errors import InputError, located, refuse_unknown, unknown_name
 from perfmodel.formats import row_filter, transfer_list
 from perfmodel.formats.arguments import required_arguments, workload_kind
 from perfmodel.formats.documents import as_table, as_text
@@ -163,7 +163,7 @@ def _refuse_missing_arguments(kind: type[Workload], table: Table, missing: list[
     if missing:
         raise InputError(
             f"{table.header} has no column {', '.join(missing)}, which {kind.name} needs."
-            f"{did_you_mean(missing[0], others)} Rename one with --column THEIRS={missing[0]}, "
+            f" Its other columns are: {', '.join(others) or 'none'}. Rename one with --column THEIRS={missing[0]}, "
             f"or give {missing[0]}=VALUE for all rows."
         )
 
