@@ -5,7 +5,7 @@ from typing import Any
 import equinox as eqx
 from jax import Array
 
-from perfmodel.components.fields import quantity
+from perfmodel.components.fields import optional_delay, optional_loss, quantity
 
 KERNELS = "kernels"
 _PREFIXES = {
@@ -18,14 +18,6 @@ _PREFIXES = {
 }
 WORK_KINDS = (KERNELS, *_PREFIXES)
 """Each has parameters of its own, which one profile supplies."""
-
-
-def _cost(noun: str, high: float = 1e7) -> Any:
-    return quantity("delay", noun, 0, high, default=0)
-
-
-def _extra(noun: str, high: float = 1e3) -> Any:
-    return quantity("loss", noun, 0, high, default=0)
 
 
 def _efficiency(noun: str) -> Any:
@@ -49,94 +41,94 @@ class Software(eqx.Module):
     # Matrix products: workloads/matmul.py and gemm.py
     relative_8bit_efficiency: Array = _efficiency("8-bit matrix efficiency, relative to 16-bit")
     relative_4bit_efficiency: Array = _efficiency("4-bit matrix efficiency, relative to 16-bit")
-    tile_overhead_terms: Array = _extra("prologue and epilogue of a tile", 1e6)
+    tile_overhead_terms: Array = optional_loss("prologue and epilogue of a tile", 1e6)
     partial_wave_share: Array = quantity("loss", "cost of idle cores in the last wave", 0, 1, default=1)
     split_depth_terms: Array = quantity("loss", "depth at which idle cores share a tile", 1, 1e12, default=1e12)
-    quantize_8bit_us: Array = _cost("start of quantising an input to 8 bits")
-    quantize_8bit_passes: Array = _extra("traffic of quantising to 8 bits")
-    quantize_4bit_us: Array = _cost("start of quantising an input to 4 bits")
-    quantize_4bit_passes: Array = _extra("traffic of quantising to 4 bits")
+    quantize_8bit_us: Array = optional_delay("start of quantising an input to 8 bits")
+    quantize_8bit_passes: Array = optional_loss("traffic of quantising to 8 bits")
+    quantize_4bit_us: Array = optional_delay("start of quantising an input to 4 bits")
+    quantize_4bit_passes: Array = optional_loss("traffic of quantising to 4 bits")
 
     # Attention: workloads/attention_kernels.py
     attention_efficiency: Array = _efficiency("matrix efficiency in attention")
     attention_8bit_efficiency: Array = _efficiency("8-bit attention efficiency, relative to 16-bit")
-    prefill_us: Array = _cost("start of prefill attention")
-    prefill_job_cycles: Array = _cost("set-up of each block of queries")
-    prefill_tail_jobs: Array = _extra("tail of prefill attention")
-    prefill_passes: Array = _extra("extra traffic of prefill attention")
+    prefill_us: Array = optional_delay("start of prefill attention")
+    prefill_job_cycles: Array = optional_delay("set-up of each block of queries")
+    prefill_tail_jobs: Array = optional_loss("tail of prefill attention")
+    prefill_passes: Array = optional_loss("extra traffic of prefill attention")
     decode_memory_efficiency: Array = _efficiency("DRAM efficiency of decode attention")
     decode_least_group: Array = quantity("count", "heads that a grouped decode kernel needs", 1, 2**16, default=1)
     decode_most_group: Array = quantity("count", "heads that a grouped decode kernel takes", 1, 2**16, default=2**16)
-    decode_us: Array = _cost("start of grouped decode attention")
-    decode_job_cycles: Array = _cost("set-up of each group of heads")
-    decode_spill_us: Array = _cost("penalty once a cache outgrows shared SRAM")
-    decode_8bit_us: Array = _cost("start of grouped decode attention on an 8-bit cache")
-    decode_8bit_job_cycles: Array = _cost("set-up of each group of heads on an 8-bit cache")
-    decode_8bit_spill_us: Array = _cost("penalty once an 8-bit cache outgrows shared SRAM")
-    decode_single_us: Array = _cost("start of single-head decode attention")
-    decode_single_job_cycles: Array = _cost("set-up of each single head")
-    decode_single_ops: Array = _extra("vector work per key element of a single head")
-    decode_query_cycles: Array = _cost("handling of each query element", 1e4)
-    decode_merge_us: Array = _cost("merging of partial results")
+    decode_us: Array = optional_delay("start of grouped decode attention")
+    decode_job_cycles: Array = optional_delay("set-up of each group of heads")
+    decode_spill_us: Array = optional_delay("penalty once a cache outgrows shared SRAM")
+    decode_8bit_us: Array = optional_delay("start of grouped decode attention on an 8-bit cache")
+    decode_8bit_job_cycles: Array = optional_delay("set-up of each group of heads on an 8-bit cache")
+    decode_8bit_spill_us: Array = optional_delay("penalty once an 8-bit cache outgrows shared SRAM")
+    decode_single_us: Array = optional_delay("start of single-head decode attention")
+    decode_single_job_cycles: Array = optional_delay("set-up of each single head")
+    decode_single_ops: Array = optional_loss("vector work per key element of a single head")
+    decode_query_cycles: Array = optional_delay("handling of each query element", 1e4)
+    decode_merge_us: Array = optional_delay("merging of partial results")
     decode_split_tokens: Array = quantity("size", "pieces of a split sequence", 1, 1e9, default=256)
 
     # workloads/moe.py
-    moe_us: Array = _cost("routing and start of an expert layer")
-    moe_expert_ns: Array = _cost("start of each expert")
+    moe_us: Array = optional_delay("routing and start of an expert layer")
+    moe_expert_ns: Array = optional_delay("start of each expert")
     moe_memory_efficiency: Array = _efficiency("expert kernels' efficiency on DRAM")
     moe_compute_efficiency: Array = _efficiency("expert kernels' matrix efficiency")
     moe_overlap_exponent: Array = quantity("efficiency", "overlap of DMA with compute in experts", 1, 64, default=64)
-    moe_token_passes: Array = _extra("traffic for each token")
-    moe_hidden_passes: Array = _extra("traffic for each expert input")
-    moe_intermediate_passes: Array = _extra("traffic inside each expert")
-    moe_skew: Array = _extra("excess load of the busiest device under power-law routing")
+    moe_token_passes: Array = optional_loss("traffic for each token")
+    moe_hidden_passes: Array = optional_loss("traffic for each expert input")
+    moe_intermediate_passes: Array = optional_loss("traffic inside each expert")
+    moe_skew: Array = optional_loss("excess load of the busiest device under power-law routing")
     moe_spread_exponent: Array = quantity("loss", "spread of power-law routing over experts", 0.1, 64, default=1)
 
     # workloads/collective.py
-    collective_launch_us: Array = _cost("launch of a collective")
-    collective_step_us: Array = _cost("each step of a collective")
+    collective_launch_us: Array = optional_delay("launch of a collective")
+    collective_step_us: Array = optional_delay("each step of a collective")
     collective_direct_steps: Array = quantity("loss", "set-up of an all-to-all", 1, 1e3, default=1)
     collective_efficiency: Array = _efficiency("collectives' efficiency on the link")
-    collective_pair_loss: Array = _extra("loss of link rate between two devices", 0.9)
-    collective_ramp_us: Array = _cost("filling of a collective's pipeline")
+    collective_pair_loss: Array = optional_loss("loss of link rate between two devices", 0.9)
+    collective_ramp_us: Array = optional_delay("filling of a collective's pipeline")
     collective_ramp_mib: Array = quantity("size", "size that half fills that pipeline", 1e-6, 1e6, default=4)
-    collective_direct_ramp_us: Array = _cost("filling of an all-to-all's pipeline")
+    collective_direct_ramp_us: Array = optional_delay("filling of an all-to-all's pipeline")
     collective_direct_ramp_mib: Array = quantity("size", "size that half fills an all-to-all's", 1e-6, 1e6, default=1)
 
     # workloads/memory_probes.py
-    bulk_launch_us: Array = _cost("start of a bulk read")
-    bulk_stage_cycles: Array = _cost("handling of each further stage")
-    bulk_issue_cycles: Array = _cost("gap between a block's requests")
-    bulk_tma_cycles: Array = _cost("start of a TMA request")
-    bulk_tma_kib_cycles: Array = _cost("each KiB of a TMA request")
-    stream_launch_us: Array = _cost("launch of a streaming kernel")
-    stream_turnover_cycles: Array = _cost("turnover of a workgroup")
-    stream_kib_cycles: Array = _cost("each KiB that a workgroup moves")
-    stream_store_cycles: Array = _cost("each store that follows loads")
-    stream_load_cycles: Array = _cost("each further load of a thread")
+    bulk_launch_us: Array = optional_delay("start of a bulk read")
+    bulk_stage_cycles: Array = optional_delay("handling of each further stage")
+    bulk_issue_cycles: Array = optional_delay("gap between a block's requests")
+    bulk_tma_cycles: Array = optional_delay("start of a TMA request")
+    bulk_tma_kib_cycles: Array = optional_delay("each KiB of a TMA request")
+    stream_launch_us: Array = optional_delay("launch of a streaming kernel")
+    stream_turnover_cycles: Array = optional_delay("turnover of a workgroup")
+    stream_kib_cycles: Array = optional_delay("each KiB that a workgroup moves")
+    stream_store_cycles: Array = optional_delay("each store that follows loads")
+    stream_load_cycles: Array = optional_delay("each further load of a thread")
 
     # workloads/noc/
-    burst_start_cycles: Array = _cost("start and final wait of a burst")
+    burst_start_cycles: Array = optional_delay("start and final wait of a burst")
     burst_efficiency: Array = _efficiency("link efficiency of a burst")
-    burst_read_cycles: Array = _cost("issue of a read")
-    burst_write_cycles: Array = _cost("issue of a write")
-    burst_stateful_write_cycles: Array = _cost("issue of a write from stored state")
-    burst_multicast_cycles: Array = _cost("issue of a multicast")
-    burst_target_cycles: Array = _cost("change of target")
-    burst_dram_read_cycles: Array = _cost("issue of a read from DRAM")
-    burst_dram_write_cycles: Array = _cost("issue of a write to DRAM")
-    burst_interleave_cycles: Array = _cost("address of an interleaved page")
-    burst_skew_cycles: Array = _cost("skew between cores that start on DRAM")
+    burst_read_cycles: Array = optional_delay("issue of a read")
+    burst_write_cycles: Array = optional_delay("issue of a write")
+    burst_stateful_write_cycles: Array = optional_delay("issue of a write from stored state")
+    burst_multicast_cycles: Array = optional_delay("issue of a multicast")
+    burst_target_cycles: Array = optional_delay("change of target")
+    burst_dram_read_cycles: Array = optional_delay("issue of a read from DRAM")
+    burst_dram_write_cycles: Array = optional_delay("issue of a write to DRAM")
+    burst_interleave_cycles: Array = optional_delay("address of an interleaved page")
+    burst_skew_cycles: Array = optional_delay("skew between cores that start on DRAM")
     burst_stagger_cycles: Array = quantity("size", "stagger between cores that start on L1", 0, 1e7, default=0)
-    flow_start_cycles: Array = _cost("start and final wait of a flow")
-    flow_posted_start_cycles: Array = _cost("start of a posted write, and the receiver's polling")
-    flow_issue_cycles: Array = _cost("issue of each further transaction")
-    trace_start_cycles: Array = _cost("start and end of a traced kernel")
-    trace_issue_cycles: Array = _cost("issue of a traced transfer")
+    flow_start_cycles: Array = optional_delay("start and final wait of a flow")
+    flow_posted_start_cycles: Array = optional_delay("start of a posted write, and the receiver's polling")
+    flow_issue_cycles: Array = optional_delay("issue of each further transaction")
+    trace_start_cycles: Array = optional_delay("start and end of a traced kernel")
+    trace_issue_cycles: Array = optional_delay("issue of a traced transfer")
     trace_efficiency: Array = _efficiency("link efficiency of a traced kernel")
     trace_replay_efficiency: Array = _efficiency("link efficiency in a replay")
     trace_dram_wait_share: Array = quantity("loss", "share of the last DRAM latency that shows", 0, 1, default=1)
-    trace_end_cycles: Array = _cost("end of a replayed kernel")
+    trace_end_cycles: Array = optional_delay("end of a replayed kernel")
 
 
 def work_kind_of(path: str) -> str | None:

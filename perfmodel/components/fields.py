@@ -114,6 +114,16 @@ def quantity(kind: Kind, noun: str, low: float, high: float, **options: Any) -> 
     return eqx.field(converter=_as_leaf, metadata={"spec": Quantity(kind, noun, low, high)}, **options)
 
 
+def optional_delay(noun: str, high: float = 1e7) -> Any:
+    """A delay that is zero unless given."""
+    return quantity("delay", noun, 0, high, default=0)
+
+
+def optional_loss(noun: str, high: float = 1e3) -> Any:
+    """A loss that is zero unless given."""
+    return quantity("loss", noun, 0, high, default=0)
+
+
 def choice(noun: str, names: tuple[str, ...], **options: Any) -> Any:
     return eqx.field(static=True, metadata={"spec": Choice(noun, names)}, **options)
 

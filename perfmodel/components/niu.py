@@ -1,50 +1,42 @@
 """Network interface units, multicast and blocking on a NoC of tiles. Links, flits and hops are in `noc`."""
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components import noc
-from perfmodel.components.fields import quantity
+from perfmodel.components.fields import optional_delay, optional_loss, quantity
 from perfmodel.components.numerics import Scalar, larger, whole_steps
 
-
-def _cycles(noun: str) -> Any:
-    return quantity("delay", noun, 0, 1e6, default=0)
-
-
-def _loss(noun: str) -> Any:
-    return quantity("loss", noun, 0, 1e3, default=0)
+_MOST_CYCLES = 1e6
 
 
 class Niu(eqx.Module):
     """Each tile has one for each NoC. Its four initiators share its ports, and never limit before those do."""
 
-    packet_gap_cycles: Array = _cycles("gap between packets")
-    ack_cycles: Array = _cycles("handling of each acknowledgement")
-    reserve_cycles: Array = _cycles("start of a path reservation")
-    reserve_hop_cycles: Array = _cycles("reservation of each hop")
-    release_hop_cycles: Array = _cycles("release of each reserved hop")
-    multicast_turn_share: Array = _loss("wait for each overlapping multicaster")
-    write_blocking: Array = _loss("blocking among writers")
-    write_blocking_slope: Array = _loss("blocking among writers, for each unit of link load")
-    read_blocking: Array = _loss("blocking among readers")
-    read_blocking_slope: Array = _loss("blocking among readers, for each unit of link load")
+    packet_gap_cycles: Array = optional_delay("gap between packets", _MOST_CYCLES)
+    ack_cycles: Array = optional_delay("handling of each acknowledgement", _MOST_CYCLES)
+    reserve_cycles: Array = optional_delay("start of a path reservation", _MOST_CYCLES)
+    reserve_hop_cycles: Array = optional_delay("reservation of each hop", _MOST_CYCLES)
+    release_hop_cycles: Array = optional_delay("release of each reserved hop", _MOST_CYCLES)
+    multicast_turn_share: Array = optional_loss("wait for each overlapping multicaster")
+    write_blocking: Array = optional_loss("blocking among writers")
+    write_blocking_slope: Array = optional_loss("blocking among writers, for each unit of link load")
+    read_blocking: Array = optional_loss("blocking among readers")
+    read_blocking_slope: Array = optional_loss("blocking among readers, for each unit of link load")
     read_blocking_exponent: Array = quantity("shape", "growth of blocking among readers", 1, 4, default=1)
     dram_read_blocking: Array = quantity("loss", "blocking on the way from DRAM", 1, 1e3, default=1)
     dram_write_blocking: Array = quantity("loss", "blocking on the way to DRAM", 1, 1e3, default=1)
     crossing_share: Array = quantity("loss", "wait of a route for all traffic that it meets", 0, 1, default=0)
     blocking_exponent: Array = quantity("efficiency", "independence of busy links and ports", 1, 64, default=64)
-    dram_read_cycles: Array = _cycles("least time of a read at a bank that initiators share")
-    dram_write_cycles: Array = _cycles("least time of a write at a bank that initiators share")
+    dram_read_cycles: Array = optional_delay("least time of a read at a bank that initiators share", _MOST_CYCLES)
+    dram_write_cycles: Array = optional_delay("least time of a write at a bank that initiators share", _MOST_CYCLES)
     dram_whole_write_bytes: Array = quantity(
         "count", "bytes that a bank writes without reading first", 0, 2**20, default=0
     )
-    dram_partial_write_cycles: Array = _cycles("each smaller write at a bank")
-    dram_write_latency_cycles: Array = _cycles("latency of a write to DRAM")
-    dynamic_channel_loss: Array = _loss("loss of a DRAM bank's rate to interleaved writers")
+    dram_partial_write_cycles: Array = optional_delay("each smaller write at a bank", _MOST_CYCLES)
+    dram_write_latency_cycles: Array = optional_delay("latency of a write to DRAM", _MOST_CYCLES)
+    dynamic_channel_loss: Array = optional_loss("loss of a DRAM bank's rate to interleaved writers")
 
 
 def packets(network: noc.Noc, size_bytes: Scalar) -> Array:

@@ -58,8 +58,9 @@ def predict(chip: Chip, workload: Workload) -> Prediction:
 @jax.jit
 def _predict(chip: Chip, workload: Workload) -> Prediction:
     for path, leaf in jax.tree.leaves_with_path({"chip": chip, "workload": workload}):
-        name = jax.tree_util.keystr(path, simple=True, separator=".")
-        if jnp.ndim(leaf) and not name.startswith("workload.geometry."):
+        if jnp.ndim(leaf) and not (name := jax.tree_util.keystr(path, simple=True, separator=".")).startswith(
+            "workload.geometry."
+        ):
             raise InputError(f"{name} is an array, but predict takes one design. Map it over many with jax.vmap.")
     program = workload.lower(chip)
     scheduled = [(block, schedule(block)) for block in program.blocks]

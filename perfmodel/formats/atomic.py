@@ -7,6 +7,8 @@ from pathlib import Path
 
 from perfmodel.errors import InputError
 
+STAGING_PREFIX = ".unfinished-"
+
 
 def check_writable(path: Path, suffix: str) -> None:
     """Refuse, before any long work, a place that cannot take the file or that holds a file of another kind."""
@@ -19,13 +21,20 @@ def check_writable(path: Path, suffix: str) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def staged(path: Path) -> Iterator[Path]:
     """A temporary path that takes the place of `path` if no error ends the block."""
+    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=path.parent) as staging:
+        yield Path(staging, path.name)
+        Path(staging, path.name).replace(path)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """As `staged`, making the folder first and wording any failure for the user."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=path.parent) as staging:
-            yield Path(staging, path.name)
-            Path(staging, path.name).replace(path)
+        with staged(path) as temporary:
+            yield temporary
     except OSError as error:
         raise _cannot_write(path, error) from None
 

@@ -16,11 +16,12 @@ from perfmodel.formats.arguments import required_arguments, workload_kind
 from perfmodel.formats.documents import as_table, as_text
 from perfmodel.formats.measured_column import Target, find_target
 from perfmodel.formats.table_file import ANY_NUMBER, Table, checked_column, column_name, load_table
+from perfmodel.formats.values import BYTE_UNITS
 from perfmodel.workloads.noc.flows import NocFlows
 
 FRAMEWORK, DEVICE = "framework", "device"
 _MEASURED = Quantity("size", "measurement", 1e-30, 1e30)
-_SIZE_UNITS = {"bytes": 1, "kib": 2**10, "mib": 2**20, "gib": 2**30, "kb": 10**3, "mb": 10**6, "gb": 10**9}
+_SIZE_UNITS = {"bytes": 1} | {unit.lower(): BYTE_UNITS[unit] for unit in ("KiB", "MiB", "GiB", "KB", "MB", "GB")}
 
 
 @dataclass(frozen=True)

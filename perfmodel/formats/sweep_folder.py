@@ -12,10 +12,10 @@ import numpy as np
 
 from perfmodel.engine.program import RESOURCES
 from perfmodel.errors import InputError
+from perfmodel.formats.atomic import STAGING_PREFIX, staged
 from perfmodel.formats.documents import FORMAT_VERSION
 
 POINTS, PLOT, SUMMARY = "points", "sweep.png", "summary.json"
-_STAGING_PREFIX = ".unfinished-"
 
 
 class SweepFolder:
@@ -52,7 +52,7 @@ class SweepFolder:
                     f"{free_bytes / 1e9:,.1f} GB free. Take fewer steps, or a sample with --samples."
                 )
             self.path.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=self.path) as staging:
+            with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=self.path) as staging:
                 self._staging = Path(staging)
                 (self._staging / POINTS).mkdir()
                 yield
@@ -79,9 +79,8 @@ class SweepFolder:
 
     def write_plot(self, draw: Callable[[Path], None]) -> None:
         """After `writing`, so that a plot that fails cannot cost the points."""
-        with self._reporting_errors(), tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=self.path) as staging:
-            draw(Path(staging, PLOT))
-            Path(staging, PLOT).replace(self.path / PLOT)
+        with self._reporting_errors(), staged(self.path / PLOT) as temporary:
+            draw(temporary)
 
     def _swap_in(self) -> None:
         """Renames only, in an order that never leaves one study's points beside another's summary."""

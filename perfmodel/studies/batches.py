@@ -96,11 +96,11 @@ def batches_of(chip: Chip, data: Measurements, *, by_framework: bool, new_profil
             workload = routed[index[0]][0] if routed else build_workload(data.kind.name, arguments, data.beside)
         traced = {*PARAMETERS, *specs(data.kind)}
         columns: dict[str, Any] = {
-            name: _array(values[index]) for name, values in data.numbers.items() if name in traced
+            name: float_array(values[index]) for name, values in data.numbers.items() if name in traced
         }
         if routed:
-            columns["geometry"] = jax.tree.map(_array, stacked([routed[row][1] for row in index]))
-        rows = Rows(workload, columns, _array(data.measured[index] * data.target.scale), data.target)
+            columns["geometry"] = jax.tree.map(float_array, stacked([routed[row][1] for row in index]))
+        rows = Rows(workload, columns, float_array(data.measured[index] * data.target.scale), data.target)
         choices = {path: first[path] for path in data.texts if path in PARAMETERS}
         software = origin_of(running).software(data.kind.work_kind)
         batches.append(Batch(running.replace(choices), rows, np.array(index), software, choices))
@@ -165,5 +165,5 @@ def _running(chip: Chip, framework: str, work_kind: str, new_profiles: bool) -> 
     return chip if profile.name == origin.software(work_kind) else with_software(chip, profile)
 
 
-def _array(values: np.ndarray) -> Array:
+def float_array(values: np.ndarray) -> Array:
     return jnp.asarray(values, dtype=float)

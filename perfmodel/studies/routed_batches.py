@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.chips.chip import PARAMETERS, Chip, component_of
+from perfmodel.components.floorplan import Floorplan
 from perfmodel.errors import located
 from perfmodel.formats import transfer_list
 from perfmodel.formats.arguments import build_workload
@@ -19,7 +20,7 @@ def routed_rows(chip: Chip, data: Measurements) -> list[tuple[Routed, Geometry]]
     """Each row's workload, with the numeric arguments of the first like it, and its geometry."""
     plan = component_of(chip, "floorplan", data.kind.name)
     if data.kind is NocFlows:
-        return _flows(chip, data)
+        return _flows(plan, data)
     found: dict[tuple[Any, ...], tuple[Routed, Geometry]] = {}
     texts = {name: values for name, values in data.texts.items() if name not in PARAMETERS}
     keys = [tuple(values[row] for values in texts.values()) for row in range(len(data.measured))]
@@ -47,7 +48,7 @@ def stacked(geometries: list[Geometry]) -> dict[str, np.ndarray]:
     return columns
 
 
-def _flows(chip: Chip, data: Measurements) -> list[tuple[Routed, Geometry]]:
+def _flows(plan: Floorplan, data: Measurements) -> list[tuple[Routed, Geometry]]:
     """The rows of one case run together, and each measures its own flow. Without that column, each runs alone."""
     cases: dict[object, list[int]] = {}
     for row, case in enumerate(data.table.columns.get(CASE, data.table.lines)):
@@ -61,7 +62,7 @@ def _flows(chip: Chip, data: Measurements) -> list[tuple[Routed, Geometry]]:
         transfers = transfer_list.transfers_of(data.table, values, rows)
         work = build_workload(NocFlows.name, {**data.arguments, **own, "transfers": transfers})
         assert isinstance(work, Routed)
-        geometry = work.routed(component_of(chip, "floorplan", work.name))
+        geometry = work.routed(plan)
         for place, row in enumerate(rows):
             found[row] = work, {name: each[place : place + 1] for name, each in geometry.items()}
     return [found[row] for row in range(len(data.measured))]

@@ -37,8 +37,8 @@ class Estimate:
 def fitted_chip(name: str, chip: Chip, batches: Sequence[Batch], estimates: Sequence[Estimate]) -> Chip:
     """`chip` with its estimates. A profile that its rows ran under becomes its own, and its default for that work."""
     origin, figures = origin_of(chip), figures_of(chip)
-    in_use = [profile.name for profile in settled_profiles(chip)]
-    profiles = dict(origin.own_profiles) | {profile.name: profile for profile in settled_profiles(chip)}
+    settled = {profile.name: profile for profile in settled_profiles(chip)}
+    in_use, profiles = list(settled), dict(origin.own_profiles) | settled
     for kind in WORK_KINDS:
         running = {batch.software: batch.chip for batch in batches if batch.rows.workload.work_kind == kind}
         for software, under in running.items():

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from perfmodel.chips.chip import QUANTITIES
-from perfmodel.studies.batches import Batch
+from perfmodel.studies.batches import Batch, float_array
 from perfmodel.studies.fitting import optimiser
 from perfmodel.studies.fitting.loss import Problem, terms_of
 from perfmodel.studies.fitting.recipe import Settings
@@ -63,7 +62,7 @@ class Solver:
         """For each batch, rows by all the unknowns, in ln(value + offset)."""
         lanes = np.tile(values, (self._settings.starts, 1))
         everything = [np.ones(len(term.rows.measured)) for term in self.terms]
-        parts = self._problem([everything] * len(lanes)).linearised(_array(lanes))
+        parts = self._problem([everything] * len(lanes)).linearised(float_array(lanes))
         slopes = [np.zeros((len(term.rows.measured), len(values))) for term in self.terms]
         for whole, term, part in zip(slopes, self.terms, parts, strict=True):
             whole[:, np.array(term.slots, int)] = np.asarray(part.slopes).T
@@ -77,14 +76,14 @@ class Solver:
         def tick() -> None:
             self._progress(stage, min(next(steps), total), total)
 
-        positions = optimiser.descend(problem, _array(starts), tick)
+        positions = optimiser.descend(problem, float_array(starts), tick)
         found = optimiser.polish(problem, positions, self._settings.iterations, tick)
         if any(whole := [spec.is_count for spec in self._specs]):
             held = np.where(whole, np.round(self._bounded(problem.values(found.positions))), np.nan)
-            problem = eqx.tree_at(lambda problem: problem.held, problem, _array(held))
+            problem = eqx.tree_at(lambda problem: problem.held, problem, float_array(held))
             found = optimiser.polish(problem, found.positions, self._settings.iterations, tick)
         values = self._bounded(problem.values(found.positions))
-        parts = jax.device_get(problem.linearised(_array(values)))
+        parts = jax.device_get(problem.linearised(float_array(values)))
         return [
             Solution(
                 values[lane], float(found.loss[lane]), bool(found.converged[lane]),
@@ -94,13 +93,11 @@ class Solver:
         ]  # fmt: skip
 
     def _problem(self, counted: Sequence[Sequence[np.ndarray]]) -> Problem:
-        weights = [_array(np.stack(lanes)) for lanes in zip(*counted, strict=True)]
-        return Problem(self.terms, self.coordinates, weights, _array(np.full((len(counted), len(self._specs)), np.nan)))
+        weights = [float_array(np.stack(lanes)) for lanes in zip(*counted, strict=True)]
+        return Problem(
+            self.terms, self.coordinates, weights, float_array(np.full((len(counted), len(self._specs)), np.nan))
+        )
 
     def _bounded(self, values: Array) -> np.ndarray:
         low, high = np.transpose([(spec.low, spec.high) for spec in self._specs])
         return np.clip(np.asarray(values, float), low, high)
-
-
-def _array(values: np.ndarray) -> Array:
-    return jnp.asarray(values.astype(jnp.result_type(float)))

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
-from perfmodel.components import niu, noc, torus
+from perfmodel.components import niu, torus
 from perfmodel.components.fields import choice, index
 from perfmodel.components.floorplan import Floorplan, Tile
 from perfmodel.components.numerics import any_of, larger, slowest
@@ -23,6 +23,8 @@ from perfmodel.workloads.noc.routed import (
     dram_cycles_per_byte,
     dram_latency_cycles,
     in_cycles,
+    message_cycles,
+    round_trip_cycles,
 )
 
 Rectangle = tuple[int, int, int, int]
@@ -88,15 +90,13 @@ class NocBurst(Routed):
 
     def timed(self, chip: Chip, geometry: Mapping[str, Array]) -> Program:
         network, software = component_of(chip, "noc", self.name), chip.software
-        link_cycles = noc.message_ns(network, self.txn_bytes) * network.clock_ghz / software.burst_efficiency
+        link_cycles = message_cycles(network, self.txn_bytes) / software.burst_efficiency
         each = _Transaction(niu.packets(network, self.txn_bytes), link_cycles)
         mechanism = (
             self._dram if self.memory != "l1" else self._unicast if self.mechanism == "unicast" else self._multicast
         )
         cycles, busy = mechanism(chip, geometry, each)
-        wait_cycles = (
-            software.burst_start_cycles + 2 * noc.latency_ns(network, geometry["hops"] / 2) * network.clock_ghz
-        )
+        wait_cycles = software.burst_start_cycles + round_trip_cycles(network, geometry["hops"])
         own_bytes = self.txn_bytes * self.txns_per_initiator
         return in_cycles(
             chip, wait_cycles + cycles, busy | {"latency": wait_cycles}, own_bytes * geometry["initiators"], own_bytes

@@ -22,7 +22,7 @@ from perfmodel.workloads.noc.routed import (
     dram_latency_cycles,
     in_cycles,
 )
-from perfmodel.workloads.noc.transfers import MECHANISMS, OPS, Transfers, Way, traffic_of, ways_of
+from perfmodel.workloads.noc.transfers import MECHANISMS, OPS, Transfers, Way, per_transfer, traffic_of, ways_of
 
 _UNMEASURED_OPS = ("inline_write", "atomic")
 _NOMINAL_FLIT_BYTES = 64
@@ -62,7 +62,7 @@ class NocFlows(Routed):
         finish = arbitration.finish_times(
             [_steps(number, way) for number, way in enumerate(ways)], np.bincount(way_of, amounts)
         )
-        controller = np.array([way.controller for way in ways])[way_of]
+        hops, depth, controller = per_transfer(ways, way_of)
         issuer = np.unique(np.c_[columns["src_x"], columns["src_y"], columns["noc"]], axis=0, return_inverse=True)[
             1
         ].ravel()
@@ -83,7 +83,8 @@ class NocFlows(Routed):
             "posted": columns["op"] == OPS.index("posted_write"),
             "reserved": reserved,
             "linked": columns["mechanism"] == MECHANISMS.index("multicast_linked"),
-            **{name: np.array([getattr(way, name) for way in ways])[way_of] for name in ("hops", "depth")},
+            "hops": hops,
+            "depth": depth,
             "receivers": np.array([len(way.routes) for way in ways])[way_of],
         }
 

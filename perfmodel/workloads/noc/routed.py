@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
-from perfmodel.components import dram, torus
+from perfmodel.components import dram, noc, torus
 from perfmodel.components.floorplan import TILE_KINDS, Floorplan
 from perfmodel.components.numerics import Scalar, smaller
 from perfmodel.engine.program import Chain, Command, Program, Stage, Workload
@@ -76,6 +76,15 @@ class Routed(Workload):
             },
             "noc_loads": [dict(zip(kinds, each.tolist(), strict=True)) for each in shares],
         }
+
+
+def message_cycles(network: noc.Noc, size_bytes: Scalar) -> Array:
+    return noc.message_ns(network, size_bytes) * network.clock_ghz
+
+
+def round_trip_cycles(network: noc.Noc, hops: Array) -> Array:
+    """A request and its response, which make `hops` between them."""
+    return 2 * noc.latency_ns(network, hops / 2) * network.clock_ghz
 
 
 def dram_cycles_per_byte(chip: Chip) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
-from perfmodel.components import niu, noc, torus
+from perfmodel.components import niu, torus
 from perfmodel.components.fields import choice, quantity
 from perfmodel.components.floorplan import COORDINATES, Floorplan
 from perfmodel.components.numerics import larger, overlapped, slowest
@@ -21,8 +21,10 @@ from perfmodel.workloads.noc.routed import (
     dram_cycles_per_byte,
     dram_latency_cycles,
     in_cycles,
+    message_cycles,
+    round_trip_cycles,
 )
-from perfmodel.workloads.noc.transfers import OPS, Transfers, Way, traffic_of, ways_of
+from perfmodel.workloads.noc.transfers import OPS, Transfers, Way, per_transfer, traffic_of, ways_of
 
 MOMENTS = 2048
 """A replay looks at the backlog at up to this many issue times, spread evenly over the transfers."""
@@ -59,9 +61,7 @@ class NocTrace(Routed):
     def routed(self, plan: Floorplan) -> Geometry:
         columns, sizes = self.events.columns, self.events.size_bytes
         ways, way_of = ways_of(self.events, plan, self.coordinates)
-        hops, depth, controller = (
-            np.array([getattr(way, name) for way in ways])[way_of] for name in ("hops", "depth", "controller")
-        )
+        hops, depth, controller = per_transfer(ways, way_of)
         reading, reserved = columns["op"] == OPS.index("read"), columns["mechanism"] > 0
         amounts = (np.ones(len(sizes)), columns["barriers"], reserved, reserved * depth)
         processors = np.unique(np.transpose([np.bincount(columns["processor"], each) for each in amounts]), axis=0)
@@ -81,14 +81,14 @@ class NocTrace(Routed):
     def timed(self, chip: Chip, geometry: Mapping[str, Array]) -> Program:
         network, interface = (component_of(chip, name, self.name) for name in ("noc", "niu"))
         software = chip.software
-        message = noc.message_ns(network, geometry["mean_bytes"] * self.size_scale) * network.clock_ghz
+        message = message_cycles(network, geometry["mean_bytes"] * self.size_scale)
         message = message / (software.trace_replay_efficiency if self.replay == "true" else software.trace_efficiency)
         links = [geometry[name] * (message / geometry["mean_bytes"]) for name in _BACKLOGS[:-1]]
         memory = geometry["controller_bytes"] * self.size_scale * dram_cycles_per_byte(chip)
         backlog = functools.reduce(
             lambda first, second: overlapped(first, second, interface.blocking_exponent), [*links, memory]
         )
-        waiting = 2 * noc.latency_ns(network, geometry["hops"] / 2) * network.clock_ghz
+        waiting = round_trip_cycles(network, geometry["hops"])
         dram_wait = dram_latency_cycles(chip, geometry["dram_read"], geometry["dram_write"])
         busy = {"noc": functools.reduce(larger, links).max(), "dram": memory.max(), "latency": waiting}
         if self.replay == "true":

@@ -59,8 +59,6 @@ class Way(NamedTuple):
     depth: int
     controller: int
     """-1 unless the remote tile is DRAM."""
-    op: str
-    mechanism: str
 
 
 def ways_of(transfers: Transfers, plan: Floorplan, coordinates: str) -> tuple[list[Way], np.ndarray]:
@@ -73,6 +71,12 @@ def ways_of(transfers: Transfers, plan: Floorplan, coordinates: str) -> tuple[li
         with located(f"{transfers.place}: {transfers.noun} {transfers.columns['number'][first]}"):
             ways.append(_way(plan, coordinates, *key))
     return ways, way_of
+
+
+def per_transfer(ways: list[Way], way_of: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each transfer's hops, depth and controller."""
+    hops, depth, controller = np.array([(way.hops, way.depth, way.controller) for way in ways])[way_of].T
+    return hops, depth, controller
 
 
 def traffic_of(transfers: Transfers, plan: Floorplan, coordinates: str, scale: float) -> Traffic:
@@ -96,4 +100,4 @@ def _way(plan: Floorplan, coordinates: str, noc: int, op_number: int, mechanism_
     depth = max(len(route) for route in routes) - 2
     hops = depth if op == "posted_write" else max(torus.round_trip_hops(size, issuer, remote) for remote in remotes)
     places = routes[0] if len(routes) == 1 else np.unique(np.concatenate(routes))
-    return Way(routes, places, hops, depth, plan.controller_of.get(remotes[0], -1), op, mechanism)
+    return Way(routes, places, hops, depth, plan.controller_of.get(remotes[0], -1))
