@@ -40,7 +40,6 @@ HERE = Path(__file__).parent
 BUILD = HERE / "build"
 CHIPS, DOCS = HERE.parent / "perfmodel" / "chips", HERE.parent / "docs"
 PRESETS = (
-    "atom",
     "rebel100",
     "h200",
     "b200",
@@ -52,7 +51,7 @@ PRESETS = (
     "vega64",
     "w6600",
 )
-GENERATED = "# Written by calibration/regenerate.py from calibration/{source}. Edit that, not this.\n"
+GENERATED = "# Written by calibration/{script} from calibration/{source}. Edit that, not this.\n"
 
 
 def write(path: Path, text: str) -> None:
@@ -93,13 +92,15 @@ def run_step(step: str, reference: Path) -> None:
         temporary.write_bytes(pickle.dumps(results))
 
 
-def preset_text(name: str, chip: pm.Chip) -> str:
+def preset_text(name: str, chip: pm.Chip, script: str = "regenerate.py") -> str:
     """The comment that opens the chip's own file, which lists its sources, opens the preset too."""
-    from_sheet = name in more_chips.SOURCES and not more_chips.SOURCES[name].start.endswith(".toml")
-    source = f"{'sheets' if from_sheet else 'chips'}/{name}.toml"
+    start = more_chips.SOURCES[name].start if name in more_chips.SOURCES else f"{name}.toml"
+    from_file = start.endswith(".toml") and (HERE / "chips" / f"{name}.toml").exists()
+    source = f"{'chips' if from_file else 'sheets'}/{name}.toml"
     lines = (HERE / source).read_text().splitlines(keepends=True)
     sources = "".join(itertools.takewhile(lambda line: line.startswith("#"), lines))
-    return GENERATED.format(source=source) + sources + chip_text(chip if chip.power else with_budget(name, chip))
+    head = GENERATED.format(script=script, source=source)
+    return head + sources + chip_text(chip if chip.power else with_budget(name, chip))
 
 
 def tuned_text(h200: pm.Chip) -> str:
@@ -111,7 +112,7 @@ def tuned_text(h200: pm.Chip) -> str:
         figures[f"software.{name}"] = Figure(value, "assumed", (min(low, value), max(high, value)), note)
     table = profile_table(Profile("tuned", template["description"], figures))
     document = {"format_version": FORMAT_VERSION, "description": table.pop("description"), "software": table}
-    return GENERATED.format(source="tuned.toml") + tomlkit.dumps(document)
+    return GENERATED.format(script="regenerate.py", source="tuned.toml") + tomlkit.dumps(document)
 
 
 def main() -> None:

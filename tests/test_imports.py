@@ -10,6 +10,7 @@ LAYERS = [
     "components",
     "chips",
     "operators",
+    "networks",
     "engine",
     "workloads",
     "formats",

@@ -5,9 +5,10 @@ from typing import Any
 import equinox as eqx
 from jax import Array
 
-from perfmodel.components.fields import optional_delay, optional_loss, quantity
+from perfmodel.components.fields import choice, optional_delay, optional_loss, quantity
 
 KERNELS = "kernels"
+GRAPH_RULES = ("fusing", "torch-compile", "torch-eager")
 _PREFIXES = {
     "collective": "software.collective_",
     "bulk-read": "software.bulk_",
@@ -62,6 +63,7 @@ class Software(eqx.Module):
     # Matrix products: engine/mapper/contraction.py
     relative_8bit_efficiency: Array = _efficiency("8-bit matrix efficiency, relative to 16-bit")
     relative_4bit_efficiency: Array = _efficiency("4-bit matrix efficiency, relative to 16-bit")
+    relative_32bit_efficiency: Array = _efficiency("32-bit matrix efficiency, relative to 16-bit")
     tile_overhead_terms: Array = optional_loss("prologue and epilogue of a tile", 1e6)
     partial_wave_share: Array = quantity("loss", "cost of idle cores in the last wave", 0, 1, default=1)
     split_depth_terms: Array = quantity("loss", "depth at which idle cores share a tile", 1, 1e12, default=1e12)
@@ -91,6 +93,21 @@ class Software(eqx.Module):
     moe_memory_efficiency: Array = _efficiency("expert kernels' efficiency on DRAM")
     moe_compute_efficiency: Array = _efficiency("expert kernels' matrix efficiency")
     moe_hidden_passes: Array = optional_loss("passes over the tokens of an expert")
+
+    # Networks and convolutions: networks/software_rules.py and engine/mapper/network.py
+    graph_rules: str = choice("how a network becomes kernels", GRAPH_RULES, default="fusing")
+    host_operator_us: Array = optional_delay("host's work for each kernel of a network")
+    strided_element_ops: Array = optional_loss("cost of each element that is moved alone", 1e5)
+    reduced_element_ops: Array = optional_loss("cost of each element of a reduction", 1e5)
+    channel_element_ops: Array = optional_loss("cost of each element of a batch norm's sums, channels first", 1e5)
+    window_element_ops: Array = optional_loss("cost of each element of a pooling window", 1e5)
+    unaligned_efficiency: Array = _efficiency("matrix efficiency on rows that are not aligned, relative to others")
+    relayout_passes: Array = optional_loss("traffic of turning a convolution's images to channels last and back")
+    channel_multiple: Array = quantity("count", "channels that a convolution takes at a time", 1, 4096, default=1)
+    convolution_efficiency: Array = _efficiency("convolutions' matrix efficiency, relative to products")
+    convolution_gradient_efficiency: Array = _efficiency("efficiency of a convolution's gradients, relative to it")
+    direct_convolution_efficiency: Array = _efficiency("vector efficiency of grouped convolutions")
+    narrow_tile_efficiency: Array = _efficiency("efficiency of the narrowest tiles, relative to whole ones")
 
     # Retired terms of kernels, which the model does not read: retired_terms.py
     convert_ops: Array = optional_loss("vector work to widen a value that the matrix unit cannot take")

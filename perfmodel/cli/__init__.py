@@ -98,15 +98,19 @@ def show(chip: str, changes: tuple[str, ...], software: str | None, as_json: boo
     metavar="FILE",
     help="Write the schedule for Perfetto, and a picture of it.",
 )
+@click.option(
+    "--plot", type=click.Path(path_type=Path), metavar="FILE.png", help="Draw a network's layers on the roofline."
+)
 @json_option
-def predict(commands: bool, trace: Path | None, as_json: bool, **inputs: Any) -> None:
+def predict(commands: bool, trace: Path | None, plot: Path | None, as_json: bool, **inputs: Any) -> None:
     """Predict the time of WORKLOAD on CHIP, and what limits it.
 
     `perfmodel list` gives each workload's arguments.
     """
     from perfmodel.report.prediction import prediction_report, print_prediction
 
-    emit(prediction_report(*load_inputs(**inputs), commands=commands, trace=trace), as_json, print_prediction)
+    report = prediction_report(*load_inputs(**inputs), commands=commands, trace=trace, plot=plot)
+    emit(report, as_json, print_prediction)
 
 
 @main.command()

@@ -76,7 +76,7 @@ def scan_kernels(pricing: Pricing, rows: Sequence[Row]) -> Scanned:
     def step(carry: tuple[Any, Array, Usage, Any], row: Array) -> tuple[Any, Placed]:
         (queues, time_ns, usage, done_ns), (repeats, gap_ns, continues) = carry, places.at(row)
         stage, used = _costed(pricing, mapper, bound.at(row))
-        usage = _added(usage, repeats * mapped_here.at(row), used)
+        usage = added(usage, repeats * mapped_here.at(row), used)
         if ready is not None:
             stage = _either(jnp.asarray(mapped_here.at(row) > 0), stage, ready.at(row))
         if needs is None:
@@ -90,11 +90,11 @@ def scan_kernels(pricing: Pricing, rows: Sequence[Row]) -> Scanned:
         return (queues, time_ns + repeats * placed.added_ns, usage, done_ns), placed
 
     queues, done_ns = (0.0, None) if needs is None else (Queues(), np.zeros(len(rows) + 1))
-    (_, time_ns, usage, _), placed = _scan(step, (queues, 0.0, usage, done_ns), len(rows))
+    (_, time_ns, usage, _), placed = scan_rows(step, (queues, 0.0, usage, done_ns), len(rows))
     return Scanned(time_ns, usage, placed)
 
 
-def _scan(step: Callable[[Any, Array], tuple[Any, Any]], start: Any, length: int) -> tuple[Any, Any]:
+def scan_rows(step: Callable[[Any, Array], tuple[Any, Any]], start: Any, length: int) -> tuple[Any, Any]:
     """Over the rows' numbers. The backward pass works a row out again, which is cheaper than storing it."""
 
     def body(carry: Any, row: Array) -> tuple[Any, Any]:
@@ -123,7 +123,11 @@ def _bound(pricing: Pricing, mapper: _Mapper, row: Row) -> Any:
 
 
 def _costed(pricing: Pricing, mapper: _Mapper, bound: Any) -> tuple[Stage, Usage]:
-    demand = mapper.demand(pricing.rates, bound)
+    return costed_demand(pricing, mapper.demand(pricing.rates, bound))
+
+
+def costed_demand(pricing: Pricing, demand: Demand) -> tuple[Stage, Usage]:
+    """A kernel's commands, with the exchange between the dies that follows it."""
     stage, usage = pricing.costs.operator(demand)
     exchange, sent = pricing.costs.all_reduce(demand.exchange_bytes, any_of(demand.exchange_bytes))
     if is_zero(demand.exchange_bytes):
@@ -136,20 +140,20 @@ def _costed_first(pricing: Pricing, mapper: _Mapper, rows: Sequence[Row], usage:
     """The rows' stages, and `usage` with theirs added."""
     if len(rows) == 1:
         stage, used = _costed(pricing, mapper, _bound(pricing, mapper, rows[0]))
-        return _added(usage, rows[0].repeats, used), [stage]
+        return added(usage, rows[0].repeats, used), [stage]
     table = Table([(_bound(pricing, mapper, row), row.repeats) for row in rows], range(len(rows)), len(rows))
 
     def step(usage: Usage, row: Array) -> tuple[Usage, Stage]:
         bound, repeats = table.at(row)
         stage, used = _costed(pricing, mapper, bound)
-        return _added(usage, repeats, used), stage
+        return added(usage, repeats, used), stage
 
-    usage, stacked = _scan(step, usage, len(rows))
+    usage, stacked = scan_rows(step, usage, len(rows))
     columns, structure = jax.tree.flatten(stacked)
     return usage, [jax.tree.unflatten(structure, values) for values in zip(*map(jnp.unstack, columns), strict=True)]
 
 
-def _added(usage: Usage, repeats: Scalar, used: Usage) -> Usage:
+def added(usage: Usage, repeats: Scalar, used: Usage) -> Usage:
     return jax.tree.map(lambda total, amount: plus(total, repeats, amount), usage, used)
 
 

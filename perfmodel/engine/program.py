@@ -19,6 +19,7 @@ from perfmodel.chips.software import KERNELS
 from perfmodel.components.fields import checked_changes, specs
 from perfmodel.components.numerics import Scalar
 from perfmodel.operators.kinds import Footprint, Interlude, Kernel
+from perfmodel.operators.network_kernels import KernelTable, TableRow
 
 RESOURCES = {
     "compute": "matrix units",
@@ -111,7 +112,7 @@ COMMAND_KINDS = {
 }
 
 
-Operator = Kernel | Interlude | Stage
+Operator = Kernel | TableRow | Interlude | Stage
 """A stage stands for a demand that a shader, a probe or traffic on the NoC stated, and that the engine has costed."""
 
 
@@ -182,6 +183,9 @@ class Program(NamedTuple):
     """Devices that run the program at once, and groups of them that take turns."""
     placement: str = "local"
     """Where a die's data lies."""
+    table: KernelTable | None = None
+    """A network's kernels, which are then all of the program's. Blocks name its rows only to say where they stand."""
+    table_footprint: Footprint | None = None
 
 
 class Workload(eqx.Module):

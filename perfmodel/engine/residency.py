@@ -70,6 +70,11 @@ def _cached_share(swept_bytes: Scalar, storage: Storage) -> Scalar:
     return smaller(larger(1 - beyond / (lost_from - kept_up_to), 0.0), 1.0)
 
 
-def spilled_bytes(size_bytes: Scalar, room_bytes: Scalar) -> Scalar:
-    """What of a tensor lies in DRAM, if `room_bytes` of it can stay on the chip."""
-    return larger(size_bytes - room_bytes, 0.0)
+def spilled_bytes(machine: Machine, size_bytes: Scalar, room_bytes: Scalar) -> Scalar:
+    """What of a tensor lies in DRAM, given its room on the chip.
+
+    A managed memory keeps as much of it as fits. An LRU cache has lost the start of a larger tensor by the time that
+    the next kernel reads it, and those reads then evict the rest, so of one twice its room it keeps nothing.
+    """
+    beyond_bytes = larger(size_bytes - room_bytes, 0.0)
+    return smaller(2 * beyond_bytes, size_bytes) if machine.storage.evicts else beyond_bytes

@@ -9,14 +9,16 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip, cache_levels
 from perfmodel.chips.machine import Machine
-from perfmodel.components.numerics import Scalar, any_of, computed_once, larger, largest, plus, smaller
+from perfmodel.components.numerics import Scalar, any_of, computed_once, larger, largest, plus, slowest, smaller
 from perfmodel.engine.cost import Usage
 from perfmodel.engine.interludes import Pricing, interlude_stage
 from perfmodel.engine.kernel_scan import Row, Scanned, scan_kernels
 from perfmodel.engine.program import Call, Program, Stage
 from perfmodel.engine.schedule import Placed, Queues, place
+from perfmodel.engine.table_scan import scan_table
 from perfmodel.engine.throttling import least_program_ns, power_limit_w
 from perfmodel.operators.kinds import Kernel
+from perfmodel.operators.network_kernels import TableRow
 
 _NEVER_OVERBOOKED = ("compute", "vector", "transcendental", "power", "host", "link", "latency")
 """One queue holds each of these units and links, each kernel meets the power limit, and waits are no resource."""
@@ -79,6 +81,8 @@ def run_program(chip: Chip, program: Program) -> Run:
     repeats = [block.repeats * call_repeats for block, (_, call_repeats) in zip(program.blocks, calls, strict=True)]
     steps, rows, interludes = _laid_out(pricing, program, repeats)
     scanned = scan_kernels(pricing, rows) if rows else None
+    if program.table is not None:
+        scanned = scan_table(pricing, program.table, program.table_footprint)
     time_ns, busy_ns, cache_busy_ns, dram_bytes, usage = _totals(pricing, scanned, interludes)
     run = Run(
         time_ns, busy_ns, cache_busy_ns, dram_bytes, usage, tuple(steps), scanned and scanned.placed,
@@ -88,9 +92,13 @@ def run_program(chip: Chip, program: Program) -> Run:
         run = _with_calls_overlapped(run, made[0].repeats, chip.dma.queued_calls)
     shared_ns = (each for name, each in busy_ns.items() if name not in _NEVER_OVERBOOKED)
     length_ns = largest(computed_once(run.time_ns), *shared_ns)
+    if program.table is not None:  # the host starts each kernel while the device runs those before it
+        kernels = sum(each.repeats.sum() for each in program.table.rows.values())
+        busy_ns["host"] += kernels * chip.software.host_operator_us * 1e3
+        length_ns = slowest(length_ns, busy_ns["host"])
     run = run._replace(time_ns=length_ns, stretch=length_ns / larger(run.time_ns, 1e-6))
     limit_w = power_limit_w(chip)
-    return run if rows or limit_w is None else _throttled_as_a_whole(chip, limit_w, program, run)
+    return run if scanned or limit_w is None else _throttled_as_a_whole(chip, limit_w, program, run)
 
 
 def _throttled_as_a_whole(chip: Chip, limit_w: Scalar, program: Program, run: Run) -> Run:
@@ -115,6 +123,9 @@ def _laid_out(
     for number, block in enumerate(program.blocks):
         first_row, waiting = len(rows), tuple[int, ...]()
         for name, operator in block.in_order():
+            if isinstance(operator, TableRow):
+                steps.append(Step(number, name, True, operator.number))
+                continue
             if isinstance(operator, Kernel):
                 if waiting not in gaps_ns:
                     gaps_ns[waiting] = sum((interludes[each].placed.added_ns for each in waiting), 0.0)

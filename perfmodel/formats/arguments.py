@@ -14,6 +14,7 @@ from perfmodel.formats.amdgpu.assembly import load_kernel
 from perfmodel.formats.amdgpu.reuse_histogram import load_histogram
 from perfmodel.formats.models.model_config import load_model
 from perfmodel.formats.models.operator_list import checked_operators, load_operators
+from perfmodel.formats.networks.network_file import captured_network, load_network
 from perfmodel.formats.traces.noc_trace import load_trace
 from perfmodel.formats.traces.transfer_list import load_transfers
 from perfmodel.formats.values import read_values
@@ -22,13 +23,14 @@ from perfmodel.workloads import WORKLOADS
 # For a field that is neither a number nor a choice: the arguments that can fill it, and how each is read.
 _READERS: dict[str, dict[str, Any]] = {
     "model": {"model": load_model},
+    "network": {"file": load_network, "function": captured_network},
     "operators": {"file": load_operators, "operators": lambda entries, beside: checked_operators(entries)},
     "transfers": {"file": load_transfers, "transfers": load_transfers},
     "events": {"file": load_trace},
     "code": {"file": load_kernel},
     "reuse": {"reuse": load_histogram},
 }
-_READER_OPTIONS = {"code": ("kernel",)}
+_READER_OPTIONS = {"code": ("kernel",), "network": ("inputs", "dims")}
 """Further arguments that a field's reader takes."""
 
 
@@ -83,6 +85,7 @@ def read_arguments(kind: type[Workload]) -> list[str]:
 def arguments_of(work: Workload) -> dict[str, Any]:
     """A concrete workload's arguments, defaults included, as they are reported."""
     named = {"model": model.name} if (model := getattr(work, "model", None)) else {}
+    named |= {"network": network.name} if (network := getattr(work, "network", None)) else {}
     return named | {
         name: plain_number(value) if isinstance(spec, Quantity) else value
         for name, spec in specs(work).items()

@@ -23,15 +23,15 @@ class _Column(NamedTuple):
     def at(self, row: Array) -> Any:
         """A selection fuses with the arithmetic that uses it, where a stacked column would be copied twice."""
         if len(self.traced) > MOST_SELECTED:
-            return jnp.where(_entry(self.which, row) < 0, _entry(self.plain, row), self._stacked(row))
+            return jnp.where(entry(self.which, row) < 0, entry(self.plain, row), self._stacked(row))
         traced = list(enumerate(self.traced))
-        value = _entry(self.plain, row) if (self.which < 0).any() else traced.pop()[1]
+        value = entry(self.plain, row) if (self.which < 0).any() else traced.pop()[1]
         for position, each in traced:
-            value = jnp.where(_entry(self.which == position, row), each, value)
+            value = jnp.where(entry(self.which == position, row), each, value)
         return value
 
     def _stacked(self, row: Array) -> Array:
-        return jnp.stack(self.traced)[_entry(np.maximum(self.which, 0), row)]
+        return jnp.stack(self.traced)[entry(np.maximum(self.which, 0), row)]
 
 
 class Table(Generic[Record]):
@@ -62,7 +62,8 @@ def _column(values: Sequence[Any]) -> _Column:
     return _Column(np.array(filled, float), list(traced.values()), which)
 
 
-def _entry(values: np.ndarray, row: Array) -> Any:
+def entry(values: np.ndarray, row: Array) -> Any:
+    """A plain number if all rows have the same, so that the compiler can fold it."""
     if (values == values[0]).all():
         return values[0].item()
     return jax.lax.dynamic_index_in_dim(jnp.asarray(values), row, keepdims=False, allow_negative_indices=False)

@@ -35,7 +35,8 @@ def catalogue() -> dict[str, Any]:
     }
     for chip, origin in origins.items():
         for name, profile in origin.own_profiles.items():
-            software.setdefault(name, {"description": profile.description, "chips": []})["chips"].append(chip)
+            chips = software.setdefault(name, {"description": profile.description, "chips": []})["chips"]
+            chips += [chip] * (chip not in chips)
     return {
         "format_version": FORMAT_VERSION,
         "chips": {name: {"description": origin.description} for name, origin in origins.items()},

@@ -12,19 +12,26 @@ from perfmodel.chips.chip import Chip
 from perfmodel.engine.prediction import predict
 from perfmodel.engine.program import RESOURCES, Workload
 from perfmodel.engine.timeline import timeline
+from perfmodel.errors import InputError
+from perfmodel.formats.atomic import check_writable
 from perfmodel.report import units
+from perfmodel.report.network import plot_roofline, print_layers
 from perfmodel.report.noc_grid import print_noc_loads
 from perfmodel.report.schedule_files import write_schedule
 from perfmodel.report.shader import print_cache_levels, print_shader
 from perfmodel.report.terminal import console, print_inputs, print_notes, print_outcome, print_table
 from perfmodel.studies.whatif.context import context, outcome, under_measured_software
 from perfmodel.studies.whatif.interval import interval
+from perfmodel.workloads.networks.graph import Graph
 
 MOST_OPERATORS_SHOWN = 24
 MOST_ASSUMPTIONS_SHOWN = 5
 
 _METRIC_LABELS = {
     "model_parameters": "Model parameters",
+    "matrix_operations": "Matrix operations",
+    "kernels": "Kernels",
+    "samples_per_s": "Samples a second",
     "devices": "Devices",
     "running_requests": "Requests that run at once",
     "weight_bytes": "Weights on a device",
@@ -63,8 +70,12 @@ _METRIC_LABELS = {
 
 
 def prediction_report(
-    chip: Chip, workload: Workload, *, commands: bool = False, trace: Path | None = None
+    chip: Chip, workload: Workload, *, commands: bool = False, trace: Path | None = None, plot: Path | None = None
 ) -> dict[str, Any]:
+    if plot is not None:
+        if not isinstance(workload, Graph):
+            raise InputError("--plot draws a network's layers on the roofline, so it needs the workload graph.")
+        check_writable(plot, ".png")
     prediction = jax.device_get(predict(chip, workload))
     report = context(chip, workload) | outcome(chip, workload, prediction)
     report |= _floats(prediction.metrics) | workload.exact_counts()
@@ -86,6 +97,9 @@ def prediction_report(
         )
     if trace is not None:
         report |= write_schedule(chip, workload, trace)
+    if plot is not None:
+        plot_roofline(report, plot)
+        report["plot"] = str(plot)
     if commands:
         report["blocks"] = [
             {"name": block.name, "repeats": block.repeats, "length_s": block.length_s}
@@ -104,7 +118,10 @@ def print_prediction(report: Mapping[str, Any]) -> None:
     operators = (
         (name, units.duration(time_s), units.percent(time_s / report["time_s"])) for name, time_s in _operators(report)
     )
-    print_table(out, ("Operator", "Time", "Share"), operators, " rr")
+    if "layers" in report:
+        print_layers(out, report)
+    else:
+        print_table(out, ("Operator", "Time", "Share"), operators, " rr")
     busiest = sorted(report["utilization"].items(), key=lambda entry: -entry[1])
     print_table(
         out, ("Resource", "Busy", ""), ((name, units.percent(share), RESOURCES[name]) for name, share in busiest), " r"
@@ -125,6 +142,8 @@ def print_prediction(report: Mapping[str, Any]) -> None:
         busy = ((kind, units.duration(time_s)) for kind, time_s in report["busy_by_command_s"].items())
         print_table(out, ("Command", "Busy"), busy, " r")
         out.print(f"\nWrote {report['trace']}, for ui.perfetto.dev, and {report['trace_picture']}")
+    if "plot" in report:
+        out.print(f"\nWrote {report['plot']}")
     print_notes(out, report["notes"])
 
 

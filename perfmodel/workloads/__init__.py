@@ -8,6 +8,8 @@ from perfmodel.workloads.kernels.moe import Moe
 from perfmodel.workloads.kernels.operators import Operators
 from perfmodel.workloads.llm.requests import LlmBatch, LlmServing
 from perfmodel.workloads.llm.step import LlmStep
+from perfmodel.workloads.networks.conv import Conv
+from perfmodel.workloads.networks.graph import Graph
 from perfmodel.workloads.noc.burst import NocBurst
 from perfmodel.workloads.noc.flows import NocFlows
 from perfmodel.workloads.noc.pattern import NocPattern
@@ -24,7 +26,9 @@ WORKLOADS: dict[str, type[Workload]] = {
         LlmStep,
         LlmBatch,
         LlmServing,
+        Graph,
         Gemm,
+        Conv,
         AttentionPrefill,
         AttentionDecode,
         AttentionLatent,

@@ -108,8 +108,7 @@ def prefill_demand(rates: Rates, row: Bound) -> Demand:
     longest = whole_steps((row.cached_tokens + row.new_tokens) * rates.per_tile_n)
     in_window = whole_steps((row.window + units.tile_m) * rates.per_tile_n)
     mean, longest = smaller((shortest + longest) / 2, in_window), smaller(longest, in_window)
-    tail = software.prefill_tail_jobs * longest
-    tiles = larger(jobs * mean, tail) + tail * (units.cores - 1)
+    tiles = scheduled_tiles(rates, jobs, mean, longest)
     demand, input_bytes, token_bytes = _demand(rates, row, heads, tiles, units.tile_m, heads.per_way, 1.0)
     return demand._replace(
         start_ns=software.prefill_us * 1e3,
@@ -117,6 +116,12 @@ def prefill_demand(rates: Rates, row: Bound) -> Demand:
         job_cycles=jobs * software.prefill_job_cycles * rates.per_core,
         exchange_bytes=any_of(heads.ways - 1) * token_bytes * row.new_tokens,
     )
+
+
+def scheduled_tiles(rates: Rates, jobs: Scalar, mean: Scalar, longest: Scalar) -> Scalar:
+    """The tiles of scores for which all cores are held, given those of the mean job and of the longest."""
+    tail = rates.software.prefill_tail_jobs * longest
+    return larger(jobs * mean, tail) + tail * (rates.machine.units.cores - 1)
 
 
 def decode_demand(rates: Rates, row: Bound) -> Demand:
@@ -152,7 +157,7 @@ def decode_demand(rates: Rates, row: Bound) -> Demand:
     )
 
 
-def _softmax_ops(rates: Rates) -> Scalar:
+def softmax_ops(rates: Rates) -> Scalar:
     """What a score holds up the matrix unit, in vector operations. Most of it goes with the time of an exponential."""
     units, ops = rates.machine.units, rates.software.softmax_ops_per_score
     if units.exponentials_per_cycle is None:
@@ -197,12 +202,13 @@ def _demand(
         matrix_cycles=tiles * tile_cycles * rates.per_core * row.slowdown,
         matrix_ops=sequences * queries * row.mean_keys * key_share * (4 * row.energy_share),
         exponentials=sequences * queries * row.mean_keys * key_share / row.head_dim,
-        vector_ops=tiles * tile_rows * units.tile_n * _softmax_ops(rates)
+        vector_ops=tiles * tile_rows * units.tile_n * softmax_ops(rates)
         + sequences * (queries + new_keys) * ROTARY_OPS
         + cached_bytes * (row.conversion_ops / row.cache_width_bytes),
         early_bytes=cached_bytes * row.missing_share,
-        read_bytes=spilled_bytes(input_bytes, row.room_bytes) * row.cold_share + beyond,
-        write_bytes=spilled_bytes(output_bytes, row.room_bytes) * row.cold_share + appended_bytes * row.missing_share,
+        read_bytes=spilled_bytes(rates.machine, input_bytes, row.room_bytes) * row.cold_share + beyond,
+        write_bytes=spilled_bytes(rates.machine, output_bytes, row.room_bytes) * row.cold_share
+        + appended_bytes * row.missing_share,
         mean_share=rates.per_die * heads.ways / heads.share,
     )
     return demand, input_bytes, token_bytes

@@ -36,8 +36,8 @@ class Bound(NamedTuple):
     n_share: Scalar
     k_share: Scalar
     """1 / dies for the side that the dies share out, and 1 for the others."""
-    input_width_bytes: float
-    weight_width_bytes: float
+    input_width_bytes: Scalar
+    weight_width_bytes: Scalar
     output_width_bytes: float
     input_share: Scalar
     output_share: Scalar
@@ -54,7 +54,7 @@ class Bound(NamedTuple):
     conversion_ops: Scalar
     helper_us: Scalar
     input_passes: Scalar
-    prefetches: float
+    prefetches: Scalar
     dram: DramCost | None
 
 
@@ -115,9 +115,7 @@ def demand(rates: Rates, row: Bound) -> Demand:
 
     Before the product, helper kernels may take a fixed time and make some passes over its input.
     """
-    m, n, k = (
-        _share(size, share) for size, share in ((row.m, row.m_share), (row.n, row.n_share), (row.k, row.k_share))
-    )
+    m, n, k = die_sizes(row)
     left_bytes, right_bytes = summed_once(m * k * row.input_width_bytes), summed_once(k * n * row.weight_width_bytes)
     results = row.batch * m * n * row.output_share
     input_bytes, weight_bytes = row.batch * left_bytes, row.batch * right_bytes
@@ -128,23 +126,28 @@ def demand(rates: Rates, row: Bound) -> Demand:
 
     *ports, beyond = rates.capacities
     least_bytes = input_bytes + weight_bytes * row.remote_share + output_bytes
-    far_input_bytes = spilled_bytes(input_bytes * row.input_share, row.input_room_bytes) * row.cold_share
+    far_input_bytes = spilled_bytes(rates.machine, input_bytes * row.input_share, row.input_room_bytes) * row.cold_share
     far_weight_bytes = summed_once(weight_bytes * row.missing_share)
     # Every expert reads its own rows again, even where it shares them with others.
     each_input_bytes = far_input_bytes if _is(row.input_share, 1) else far_input_bytes / row.input_share
     return Demand(
         level_bytes=tuple(least_bytes + reread_bytes(each, input_bytes, weight_bytes) for each in ports),
         dram=row.dram,
-        matrix_cycles=_matrix_cycles(rates, row, m, n, k),
+        matrix_cycles=matrix_cycles(rates, row, m, n, k),
         matrix_ops=row.batch * m * n * k * (2 * row.energy_share),
         vector_ops=results * row.epilogue_ops + row.batch * k * n * row.conversion_ops,
         early_bytes=far_weight_bytes,
         read_bytes=each_input_bytes + reread_bytes(beyond, each_input_bytes, far_weight_bytes),
-        write_bytes=spilled_bytes(output_bytes, row.output_room_bytes) * row.cold_share,
+        write_bytes=spilled_bytes(rates.machine, output_bytes, row.output_room_bytes) * row.cold_share,
         pass_bytes=row.input_passes * SOURCE_BYTES * row.batch * row.m * row.k * rates.per_die,
         start_ns=row.helper_us * 1e3,
         prefetches=row.prefetches,
     )
+
+
+def die_sizes(row: Bound) -> tuple[Scalar, Scalar, Scalar]:
+    """m, n and k on the die with the most."""
+    return _share(row.m, row.m_share), _share(row.n, row.n_share), _share(row.k, row.k_share)
 
 
 def _is(value: Scalar, number: float) -> bool:
@@ -156,7 +159,7 @@ def _share(size: Scalar, share: Scalar) -> Scalar:
     return summed_once(size) if _is(share, 1) else computed_once(jnp.where(share < 1, whole_steps(size * share), size))
 
 
-def _matrix_cycles(rates: Rates, row: Bound, m: Scalar, n: Scalar, k: Scalar) -> Scalar:
+def matrix_cycles(rates: Rates, row: Bound, m: Scalar, n: Scalar, k: Scalar, tile_m: Scalar | None = None) -> Scalar:
     """Results are computed in whole tiles, and tiles in w = tiles / cores waves:
 
         cycles = (w tile(k) + (ceil(w) - w) x partial_wave_share x tile(k / (1 + k / split_depth_terms))) / efficiency
@@ -168,20 +171,21 @@ def _matrix_cycles(rates: Rates, row: Bound, m: Scalar, n: Scalar, k: Scalar) ->
     Rows stream through a weight-stationary array, so it pads none.
     """
     units, software = rates.machine.units, rates.software
-    row_tiles = whole_steps(m * rates.per_tile_m)
+    tile_m, per_tile_m = (units.tile_m, rates.per_tile_m) if tile_m is None else (tile_m, 1 / tile_m)
+    row_tiles = whole_steps(m * per_tile_m)
     if not _is(row.ragged, 0):
-        mean_tiles = m * rates.per_tile_m
+        mean_tiles = m * per_tile_m
         row_tiles = jnp.where(row.ragged > 0, mean_tiles + 0.5 + 0.5 / (1 + mean_tiles), row_tiles)
     waves = row.batch * row_tiles * whole_steps(n * rates.per_tile_n) * rates.per_core
     depth = whole_steps(k * rates.per_tile_k) * units.tile_k
     split_depth = depth / (1 + depth * (1 / software.split_depth_terms))
-    tile_rows = m / row_tiles if units.dataflow == "weight-stationary" else units.tile_m
+    tile_rows = m / row_tiles if units.dataflow == "weight-stationary" else tile_m
     term_cycles = 2 * tile_rows * units.tile_n * row.cycles_per_op
     busy, idle = (
         term_cycles * (terms + software.tile_overhead_terms) + compute.fill_cycles(units, terms)
         for terms in (depth, split_depth)
     )
     if rates.pull_cycles_per_byte is not None:
-        pulled = smaller(m, units.tile_m) * row.input_width_bytes + units.tile_n * row.weight_width_bytes
+        pulled = smaller(m, tile_m) * row.input_width_bytes + units.tile_n * row.weight_width_bytes
         idle = larger(idle, pulled * split_depth * rates.pull_cycles_per_byte / row.slowdown)
     return (waves * busy + (whole_steps(waves) - waves) * software.partial_wave_share * idle) * row.slowdown

@@ -36,6 +36,11 @@ class Rates:
         self.slowdown: Callable[[str, str], Scalar] = functools.cache(self._slowdown)
         self._dram_costs: Callable[[str, float], DramCost | None] = functools.cache(self._dram_cost)
 
+    @property
+    def cycles_per_vector_op(self) -> Scalar:
+        """With all cores at work."""
+        return self.per_core / compute.vector_ops_per_cycle(self.machine.units)
+
     def _cycles_per_op(self, dtype: str) -> Scalar:
         """The unit's own, unless the scratchpad cannot give it its operands so fast."""
         units, port_bytes = self.machine.units, self.machine.operand_port_bytes
@@ -45,9 +50,9 @@ class Rates:
         return larger(compute.operand_bytes_per_op(units, compute.unit_bits(units, dtype)) / port_bytes, cycles)
 
     def _slowdown(self, efficiency: str, dtype: str) -> Scalar:
-        """1 / the software term of that name, times the relative efficiency of a narrow type."""
+        """1 / the software term of that name, times the relative efficiency of a type that has not 16 bits."""
         bits, software = compute.unit_bits(self.machine.units, dtype), self.software
-        relative = {4: software.relative_4bit_efficiency, 8: software.relative_8bit_efficiency}.get(int(bits), 1.0)
+        relative = getattr(software, f"relative_{bits:.0f}bit_efficiency", 1.0)
         if efficiency == "attention_efficiency" and bits <= 8:
             relative = software.attention_8bit_efficiency
         return 1 / (getattr(software, efficiency) * relative)

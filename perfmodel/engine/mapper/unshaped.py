@@ -60,7 +60,7 @@ def demand(rates: Rates, row: Bound) -> Demand:
 
 
 def elementwise_demand(rates: Rates, kept: Residency, operator: Elementwise) -> Demand:
-    far_bytes = spilled_bytes(operator.tensor_bytes, kept.activation_bytes)
+    far_bytes = spilled_bytes(rates.machine, operator.tensor_bytes, kept.activation_bytes)
     return Demand(
         level_bytes=((operator.inputs + operator.outputs) * operator.tensor_bytes,) * len(rates.machine.levels),
         dram=rates.dram_cost("memory_efficiency", "bf16"),

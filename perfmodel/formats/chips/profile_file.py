@@ -29,7 +29,9 @@ DEFAULT_PROFILE = "tuned"
 """Covers every kind of work, so it stands last in every chip's list."""
 
 _DEFAULTS = {
-    f"software.{field.name}": Figure(float(field.default), note=LEFT_OUT)
+    f"software.{field.name}": Figure(
+        field.default if isinstance(field.default, str) else float(field.default), note=LEFT_OUT
+    )
     for field in dataclasses.fields(Software)
     if field.default is not dataclasses.MISSING
 }

@@ -19,8 +19,10 @@ from perfmodel.formats.arguments import build_workload
 from perfmodel.formats.chips.profile_file import copied_profile, profile_for_framework, with_software
 from perfmodel.formats.tables.measured_column import ELECTRICAL, OPERATION_RATES, Target
 from perfmodel.formats.tables.measurements import FRAMEWORK, Measurements, frameworks
+from perfmodel.studies.validation.graph_batches import graph_rows, stacked_graphs
 from perfmodel.studies.validation.harnesses import harness_arguments
 from perfmodel.studies.validation.routed_batches import routed_rows, stacked
+from perfmodel.workloads.networks.graph import Graph
 from perfmodel.workloads.noc.routed import Routed
 
 
@@ -110,12 +112,12 @@ def batches_of(chip: Chip, data: Measurements, *, by_framework: bool, new_profil
     """
     named = frameworks(data.table)
     routed = routed_rows(chip, data) if issubclass(data.kind, Routed) else None
+    graphs = graph_rows(data) if data.kind is Graph else None
     places: dict[tuple[Any, ...], list[int]] = {}
     for row, framework in enumerate(named or [""] * len(data.measured)):
-        static = [values[row] for name, values in data.texts.items() if routed is None or name in PARAMETERS]
-        places.setdefault((framework, *static, *(choices_of(routed[row][0]).values() if routed else ())), []).append(
-            row
-        )
+        built = routed[row][0] if routed else graphs[row] if graphs else None
+        static = [values[row] for name, values in data.texts.items() if built is None or name in PARAMETERS]
+        places.setdefault((framework, *static, *(choices_of(built).values() if built else ())), []).append(row)
     batches, measured = [], data.in_metric_units
     for (framework, *_), index in places.items():
         with located(f"{data.table.place}: {data.table.line(index[0])}"):
@@ -127,15 +129,19 @@ def batches_of(chip: Chip, data: Measurements, *, by_framework: bool, new_profil
             running.replace({path: value for path, value in first.items() if path in PARAMETERS})
             arguments = harness_arguments(framework, data.kind.name) | dict(data.arguments)
             arguments |= {name: value for name, value in first.items() if name not in PARAMETERS}
-            workload = routed[index[0]][0] if routed else build_workload(data.kind.name, arguments, data.beside)
+            built = routed[index[0]][0] if routed else graphs[index[0]] if graphs else None
+            workload = built or build_workload(data.kind.name, arguments, data.beside)
         traced = {*PARAMETERS, *specs(data.kind)}
         columns: dict[str, Any] = {
             name: float_array(values[index]) for name, values in data.numbers.items() if name in traced
         }
         if routed:
             columns["geometry"] = jax.tree.map(float_array, stacked([routed[row][1] for row in index]))
-        rows = Rows(workload, columns, float_array(measured[index]), data.target)
         choices = {path: first[path] for path in data.texts if path in PARAMETERS}
+        if graphs:
+            own = stacked_graphs(running.replace(choices), [graphs[row] for row in index])
+            columns = jax.tree.map(float_array, own) | columns
+        rows = Rows(workload, columns, float_array(measured[index]), data.target)
         software = origin_of(running).software(data.kind.work_kind)
         batches.append(Batch(running.replace(choices), rows, np.array(index), software, choices))
     return batches

@@ -155,7 +155,7 @@ def test_a_type_under_another_name(name, dtype):
 def test_the_usual_spellings_of_a_choice(cli):
     types = ["torch.bfloat16", "Half", "float8_e4m3fn", "FP8-E5M2", "f32", "BFLOAT8_B", "\uff46\uff50\uff18"]
     table = {"dtype": types, "time_us": range(1, 8)}
-    assert read(table, arguments=ARGUMENTS["gemm"]).texts["dtype"] == "bf16 fp16 fp8 fp8 fp32 bfp8 fp8".split()  # noqa: SIM905
+    assert read(table, arguments=ARGUMENTS["gemm"]).texts["dtype"] == "bf16 fp16 fp8 fp8 fp32 bfp8 fp8".split()
     assert read(table, arguments=ARGUMENTS["gemm"], where="dtype=fp8").table.lines == [3, 4, 7]
     assert pm.workload("collective", size_bytes=8, devices=2, op="all-to-all").op == "alltoall"
 

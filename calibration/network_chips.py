@@ -1,0 +1,74 @@
+"""The chips on which networks were measured, each from its data sheet, and the software that they start from."""
+
+import dataclasses
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from csv_rows import read_rows
+
+import perfmodel as pm
+from perfmodel.chips.chip import origin_of, with_origin
+from perfmodel.chips.origin import LEFT_OUT, Profile
+from perfmodel.chips.software import KERNELS, work_kind_of
+from perfmodel.formats.chips.new_chip import new_chip
+from perfmodel.formats.chips.profile_file import find_profile, read_profile, software_figures, with_software
+from perfmodel.formats.chips.sheet_file import read_sheet
+
+HERE = Path(__file__).parent
+_PRIORS = tomllib.loads((HERE / "network_software.toml").read_text())
+_RATES = {"fp32": "fp32_tflops", "fp16": "fp16_tflops", "fp8": "fp8_tflops", "int8": "int8_tops"}
+
+
+def from_sheet(name: str, reference: Path, build: Path) -> pm.Chip:
+    """As `perfmodel new` makes it, from our own sheet or else from its row of devices.csv."""
+    path = HERE / "sheets" / f"{name}.toml"
+    if not path.exists():
+        row = next(each for each in read_rows(reference / "networks" / "devices.csv") if each["device"] == name)
+        (path := build / f"{name}.sheet.toml").write_text(tomlkit.dumps(_sheet(row)))
+    return new_chip(read_sheet(path))[0]
+
+
+def _sheet(row: dict[str, str]) -> dict[str, Any]:
+    """GDDR5 stands in as GDDR6, and a capacity that is not given as 16 GiB."""
+    rates = {unit: float(row[column]) for unit, column in _RATES.items() if row[column]}
+    memory = {"type": row["memory_type"].replace("GDDR5", "GDDR6"), "bandwidth_gb_s": float(row["mem_bw_gb_per_s"])}
+    return {
+        "name": row["device"],
+        "cores": int(row["cores"]),
+        "clock_ghz": float(row["clock_ghz"]),
+        "tflops": rates | ({"fp32": float(row["fp32_matrix_tflops"])} if row["fp32_matrix_tflops"] else {}),
+        "cache_mib": [float(row["l2_or_shared_sram_mb"])],
+        "memory": memory | {"capacity_gib": float(row["mem_capacity_gb"] or 16)},
+    } | ({"tdp_w": float(row["tdp_w"])} if row["tdp_w"] else {})
+
+
+def _entries(name: str) -> dict[str, Any]:
+    own = dict(_PRIORS[name])
+    return (_entries(own.pop("from")) if "from" in own else {}) | own
+
+
+def prior_profile(name: str) -> Profile:
+    entries, tuned = _entries(name), software_figures([find_profile("tuned", {})])
+    base = {
+        path: dataclasses.replace(figure, note="as in the profile tuned")
+        for path, figure in tuned.items()
+        if work_kind_of(path) == KERNELS and figure.note != LEFT_OUT
+    }
+    description = entries.pop("description")
+    given = {f"software.{key}": {k: v for k, v in each.items() if k != "fixed"} for key, each in entries.items()}
+    return read_profile(name, description, given, Profile(name, "", base))
+
+
+def free_terms(name: str, *but: str) -> list[str]:
+    entries = {key: each for key, each in _entries(name).items() if key not in ("description", *but)}
+    return [f"software.{key}" for key, each in entries.items() if "range" in each and not each.get("fixed")]
+
+
+def with_profiles(chip: pm.Chip, *profiles: Profile, default: bool = True) -> pm.Chip:
+    """With `default`, the first of them runs its kernels."""
+    origin = origin_of(chip)
+    own = {**origin.own_profiles, **{each.name: dataclasses.replace(each, shipped=False) for each in profiles}}
+    chip = with_origin(chip.replace({}), dataclasses.replace(origin, own_profiles=own))
+    return with_software(chip, own[profiles[0].name]) if default else chip

@@ -1,0 +1,162 @@
+"""Maps the kernels of a neural network: products and convolutions, attention without a cache, and plain traffic."""
+
+import jax.numpy as jnp
+
+from perfmodel.components import compute, sram
+from perfmodel.components.dtypes import element_bytes
+from perfmodel.components.numerics import Scalar, plus, smaller, smallest, whole_steps
+from perfmodel.engine.demand import Demand
+from perfmodel.engine.mapper import attention, contraction
+from perfmodel.engine.mapper.rates import Rates
+from perfmodel.engine.residency import Residency, spilled_bytes
+from perfmodel.operators.kinds import Contraction
+from perfmodel.operators.network_kernels import FusedAttention, NetworkKernel, TiledProduct, Traffic
+
+
+def look_up_rates(rates: Rates, dtype: str) -> None:
+    """Call this before a scan over `demand`, as `rates` keeps what it works out, and must not keep a scan's values."""
+    rates.dram_cost("memory_efficiency", dtype)
+    rates.cycles_per_op(dtype)
+    for efficiency in ("compute_efficiency", "attention_efficiency"):
+        rates.slowdown(efficiency, dtype)
+
+
+def demand(rates: Rates, kept: Residency, dtype: str, kernel: NetworkKernel) -> Demand:
+    if isinstance(kernel, TiledProduct):
+        return _product_demand(rates, kept, dtype, kernel)
+    if isinstance(kernel, FusedAttention):
+        return _attention_demand(rates, kept, dtype, kernel)
+    nothing = Demand((0.0,) * len(rates.machine.levels), rates.dram_cost("memory_efficiency", dtype))
+    return _with_traffic(rates, kept, nothing, kernel)
+
+
+def _with_traffic(rates: Rates, kept: Residency, own: Demand, traffic: Traffic) -> Demand:
+    """The dies take equal shares, and every byte passes each level once.
+
+    A kernel that handles single elements spends its time on addresses and on waiting for loads. Each such element holds
+    the cores for as long as some vector operations would: `strided_element_ops`, and the like for the other kinds of
+    element in `Traffic`. These terms are empirical, and do not shrink with faster memory.
+    """
+    software, per_die, cold_share = rates.software, rates.per_die, float(own.dram is not None)
+    held_ops: Scalar = 0.0
+    for access in ("strided", "reduced", "channel", "window"):
+        held_ops = plus(held_ops, getattr(software, f"{access}_element_ops"), getattr(traffic, f"{access}_elements"))
+    warm_read_bytes, warm_write_bytes = traffic.warm_read_bytes * per_die, traffic.warm_write_bytes * per_die
+    moved_bytes = plus(traffic.size_bytes - traffic.weight_bytes, kept.remote_share, traffic.weight_bytes) * per_die
+    return own._replace(
+        level_bytes=tuple(each + moved_bytes for each in own.level_bytes),
+        vector_ops=plus(own.vector_ops, per_die, traffic.vector_ops),
+        job_cycles=plus(own.job_cycles, per_die * rates.cycles_per_vector_op, held_ops),
+        exponentials=plus(own.exponentials, per_die, traffic.exponentials),
+        early_bytes=plus(own.early_bytes, per_die * kept.missing_share, traffic.weight_bytes),
+        read_bytes=plus(own.read_bytes, per_die * cold_share, traffic.cold_read_bytes)
+        + spilled_bytes(rates.machine, warm_read_bytes, kept.activation_bytes),
+        write_bytes=plus(own.write_bytes, per_die * cold_share, traffic.cold_write_bytes)
+        + spilled_bytes(rates.machine, warm_write_bytes, kept.activation_bytes),
+    )
+
+
+def _product_demand(rates: Rates, kept: Residency, dtype: str, kernel: TiledProduct) -> Demand:
+    """As `contraction.demand`, with the operands' own bytes. The dies share out the longer side of the result, and if
+    that is its columns, they then exchange them.
+
+    A convolution of 16 bits or fewer whose images lie with their channels first makes `relayout_passes` over them, to
+    turn them for the matrix unit and back.
+    """
+    count, m, n, k = kernel[:4]
+    bound = contraction.bind(rates, kept, Contraction(m, n, k, dtype, dtype, count, split="longer side"))
+    left_room_bytes, right_room_bytes = (
+        jnp.where(is_cold > 0, rates.room_bytes(kept, "external"), kept.activation_bytes)
+        for is_cold in (kernel.left_is_cold, kernel.right_is_cold)
+    )
+    is_weight, own_right_bytes = kernel.right_is_weight > 0, kernel.right_bytes * bound.n_share
+    far_share = spilled_bytes(rates.machine, own_right_bytes, right_room_bytes) / own_right_bytes
+    bound = bound._replace(
+        input_width_bytes=kernel.left_bytes / (count * m * k),
+        weight_width_bytes=kernel.right_bytes / (count * k * n),
+        output_width_bytes=0.0,
+        input_room_bytes=left_room_bytes,
+        missing_share=jnp.where(is_weight, kept.missing_share, far_share),
+        remote_share=jnp.where(is_weight, kept.remote_share, 1.0),
+        prefetches=kernel.right_is_weight,
+    )
+    own = _with_best_mapping(rates, contraction.demand(rates, bound), bound, kernel)
+    if element_bytes(dtype) <= 2:
+        own = own._replace(pass_bytes=plus(0.0, rates.software.relayout_passes * rates.per_die, kernel.relayout_bytes))
+    if rates.machine.exchange is not None:
+        # An all-gather moves half of what an all-reduce of the same buffer does.
+        shared_bytes = kernel.beside.warm_write_bytes * kernel.right_is_weight / 2
+        own = own._replace(exchange_bytes=jnp.where(bound.n_share < 1, shared_bytes, 0.0))
+    return _with_traffic(rates, kept, own, kernel.beside)
+
+
+def _with_best_mapping(rates: Rates, plain: Demand, bound: contraction.Bound, kernel: TiledProduct) -> Demand:
+    """A product with weights runs as `gemm` does. Libraries have more kernels for convolutions and stacks of small
+    products, whose results are often narrow, and the quickest of these is taken:
+
+        tiles as they are, or turned so that their shorter side lies along the columns
+        turned tiles of `short_tile_m` columns, at `narrow_tile_efficiency`
+        for a grouped convolution, the vector units at `direct_convolution_efficiency`
+
+    A convolution pads its channels to `channel_multiple`, and runs at `convolution_efficiency` of a product's rate. Its
+    gradients run at `convolution_gradient_efficiency` of that. Any product whose rows are no multiple of
+    `channel_multiple` runs at `unaligned_efficiency`. All of these terms are empirical.
+    """
+    software, units, convolves = rates.software, rates.machine.units, kernel.convolves > 0
+    m, n, k = contraction.die_sizes(bound)
+    multiple = jnp.where(convolves, software.channel_multiple, 1.0)
+    depth = whole_steps(k / (kernel.taps * multiple)) * kernel.taps * multiple
+    turned = bound._replace(input_width_bytes=bound.weight_width_bytes, weight_width_bytes=bound.input_width_bytes)
+    cycles = [contraction.matrix_cycles(rates, *each, depth) for each in ((bound, m, n), (turned, n, m))]
+    if units.short_tile_m is not None:
+        narrow = contraction.matrix_cycles(rates, turned, n, m, depth, units.short_tile_m)
+        cycles.append(narrow / software.narrow_tile_efficiency)
+    gradient = jnp.where(convolves & (kernel.is_gradient > 0), software.convolution_gradient_efficiency, 1.0)
+    tiled = smallest(*cycles) / (jnp.where(convolves, software.convolution_efficiency, 1.0) * gradient)
+    tiled = jnp.where(convolves | (kernel.count > 1), tiled, cycles[0])
+    tiled = jnp.where(kernel.alignment < software.channel_multiple, tiled / software.unaligned_efficiency, tiled)
+    direct_ops = 2 * kernel.count * m * n * k
+    busy, efficiency = direct_ops * rates.cycles_per_vector_op, software.direct_convolution_efficiency * gradient
+    is_direct = convolves & (kernel.count > 1) & (busy < tiled * efficiency)
+    return plain._replace(
+        matrix_cycles=jnp.where(is_direct, 0.0, tiled),
+        matrix_ops=jnp.where(is_direct, 0.0, plain.matrix_ops),
+        vector_ops=jnp.where(is_direct, direct_ops, plain.vector_ops),
+        job_cycles=jnp.where(is_direct, busy / efficiency - busy, 0.0),
+    )
+
+
+def _attention_demand(rates: Rates, kept: Residency, dtype: str, kernel: FusedAttention) -> Demand:
+    """As `attention.prefill_demand`, without a cache or a pass before it. The dies share out the jobs.
+
+    Queries that do not fill a tile take the shortest one that holds them.
+    """
+    units, software = rates.machine.units, rates.software
+    short_rows = compute.short_tile_rows(units)
+    tile_rows = smaller(whole_steps(kernel.queries / short_rows) * short_rows, units.tile_m)
+    jobs = whole_steps(kernel.heads * whole_steps(kernel.queries * rates.per_tile_m) * rates.per_die)
+    longest = whole_steps(kernel.keys * rates.per_tile_n)
+    shortest = whole_steps(kernel.keys * (2 * kernel.visible_share - 1) * rates.per_tile_n)
+    tiles = kernel.passes * attention.scheduled_tiles(rates, jobs, (shortest + longest) / 2, longest)
+    depth = sum(whole_steps(each * rates.per_tile_k) for each in (kernel.key_depth, kernel.value_depth)) * units.tile_k
+    tile_cycles = 2 * tile_rows * units.tile_n * depth * rates.cycles_per_op(dtype) + compute.fill_cycles(units, depth)
+    width_bytes, passed_heads = (
+        element_bytes(dtype),
+        kernel.heads * kernel.visible_share * kernel.passes * rates.per_die,
+    )
+    key_bytes = kernel.keys * (kernel.key_depth + kernel.value_depth) * width_bytes
+    *ports, beyond = (
+        passed_heads * sram.attention_reread_bytes(each, kernel.queries * kernel.key_depth, width_bytes, key_bytes)
+        for each in rates.capacities
+    )
+    cost = rates.dram_cost("memory_efficiency", dtype)
+    own = Demand(
+        tuple(ports), cost,
+        matrix_cycles=tiles * tile_cycles * rates.per_core * rates.slowdown("attention_efficiency", dtype),
+        matrix_ops=kernel.operations * rates.per_die * rates.energy_share(dtype),
+        vector_ops=tiles * tile_rows * units.tile_n * attention.softmax_ops(rates),
+        exponentials=passed_heads * kernel.queries * kernel.keys,
+        job_cycles=jobs * software.prefill_job_cycles * rates.per_core,
+        read_bytes=beyond,
+    )  # fmt: skip
+    return _with_traffic(rates, kept, own, kernel.beside)

@@ -1,0 +1,1 @@
+"""Importers of neural networks: JAX functions, ONNX files and PyTorch programs."""

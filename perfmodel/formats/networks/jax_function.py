@@ -1,0 +1,109 @@
+"""Imports a JAX function through its jaxpr."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.extend import core
+
+from perfmodel.errors import InputError
+from perfmodel.formats.networks.jax_primitives import tensor_like, translated
+from perfmodel.networks.builder import Builder
+from perfmodel.networks.finishing import finished, is_triangle
+from perfmodel.networks.graph import Network, Tensor
+from perfmodel.networks.roles import assign_roles
+
+
+def network_of_function(name: str, function: Callable[..., Any], arguments: Sequence[Any]) -> Network:
+    """Arrays that the function holds or closes over are weights. `assign_roles` sorts out those among its arguments."""
+    arrays, others = eqx.partition((function, *arguments), _is_array)
+
+    def call(*arrays: Any) -> Any:
+        own, *given = eqx.combine(arrays, others)
+        return eqx.filter(own(*given), eqx.is_array)
+
+    closed = jax.make_jaxpr(call)(*arrays)
+    held, *given = ([tensor_like(leaf) for leaf in jax.tree.leaves(each)] for each in arrays)
+    leaves = [*held, *(leaf for argument in given for leaf in argument)]
+    paths = (
+        jax.tree_util.keystr(path[1:], simple=True, separator=".") for path, _ in jax.tree.leaves_with_path(arrays)
+    )
+    walker = _Walker(dict(zip(leaves, paths, strict=True)))
+    outputs = walker.run(closed, leaves, "")
+    assign_roles(walker.built.nodes, given)
+    for tensor in held:
+        tensor.role = "weight" if tensor.is_float and tensor.shape else "buffer"
+    return finished(name, walker.built, [*leaves, *walker.constants.values()], outputs)
+
+
+def _is_array(leaf: Any) -> bool:
+    return eqx.is_array(leaf) or isinstance(leaf, jax.ShapeDtypeStruct)
+
+
+class _Walker:
+    def __init__(self, paths: dict[Tensor, str]) -> None:
+        self.built, self.constants, self._paths = Builder(), dict[int, Tensor](), paths
+        """The paths of the arguments' arrays name the layers that are in no named scope."""
+
+    def run(self, closed: Any, inputs: Sequence[Tensor], scope: str) -> list[Tensor]:
+        jaxpr = getattr(closed, "jaxpr", closed)
+        tensors = dict(zip(jaxpr.invars, inputs, strict=True))
+        tensors |= zip(jaxpr.constvars, map(self._constant, getattr(closed, "consts", ())), strict=True)
+
+        def read(atom: Any) -> Tensor:
+            return self._constant(atom.val) if isinstance(atom, core.Literal) else tensors[atom]
+
+        for equation in jaxpr.eqns:
+            own = "/".join(filter(None, (scope, str(equation.source_info.name_stack))))
+            results = self._equation(equation, list(map(read, equation.invars)), own)
+            tensors |= zip(equation.outvars, results, strict=True)
+        return list(map(read, jaxpr.outvars))
+
+    def _constant(self, value: Any) -> Tensor:
+        if not np.ndim(value):
+            return Tensor((), tensor_like(jax.typeof(value)).dtype, "buffer")
+        if id(value) not in self.constants:
+            tensor = self.constants[id(value)] = tensor_like(value)
+            tensor.triangular = not isinstance(value, jax.core.Tracer) and is_triangle(value)
+            tensor.role = "weight" if tensor.is_float and not tensor.triangular else "buffer"
+        return self.constants[id(value)]
+
+    def _equation(self, equation: Any, inputs: list[Tensor], scope: str) -> list[Tensor]:
+        op, settings, built = equation.primitive.name, equation.params, self.built
+        path = next((self._paths[each] for each in inputs[::-1] if self._paths.get(each)), "")
+        built.name = "/".join(filter(None, (scope, path or op)))
+        results = [tensor_like(each.aval) for each in equation.outvars]
+        if op == "scan":
+            return self._scan(settings["jaxpr"], settings["length"], inputs, results, scope)
+        if op == "cond":
+            return built.costliest([partial(self.run, each, inputs[1:], scope) for each in settings["branches"]])
+        if op == "while":
+            raise InputError(
+                f"{built.name}: the trips of a while loop depend on the data. Use scan, or fori_loop with fixed bounds."
+            )
+        inner = next((settings[key] for key in ("jaxpr", "call_jaxpr", "fun_jaxpr") if key in settings), None)
+        if inner is not None and op not in ("pallas_call", "shard_map", "reduce", "reduce_window"):
+            return self.run(inner, inputs, scope)
+        before, made = len(built.nodes), translated(built, op, settings, inputs, results)
+        if path and all(node.kind in ("view", "cast") for node in built.nodes[before:]):
+            self._paths |= dict.fromkeys(made, path)
+        return made
+
+    def _scan(self, body: Any, trips: int, inputs: list[Tensor], results: list[Tensor], scope: str) -> list[Tensor]:
+        """The body is costed once. A carry that starts as a constant may still come to depend on the other inputs."""
+        built, outer, jaxpr = self.built, self.built.repeats, getattr(body, "jaxpr", body)
+        shapes = [each.aval.shape for each in jaxpr.invars]
+        carries = sum(each.aval.shape == result.shape for each, result in zip(jaxpr.outvars, results, strict=True))
+        whole = sum(shape == each.shape for shape, each in zip(shapes, inputs, strict=True))
+        own = inputs[: whole - carries]
+        own += [built.add("view", "collect", [each, *inputs], each.like()) for each in inputs[whole - carries : whole]]
+        for stacked, shape in zip(inputs[whole:], shapes[whole:], strict=True):
+            own.append(built.view("reshape", built.view("slice", stacked, (1, *shape)), shape))
+            self._paths[own[-1]] = self._paths.get(stacked, "")
+        built.repeats *= trips
+        made = self.run(body, own, scope)
+        built.repeats = outer
+        return [built.add("view", "collect", [each], result) for each, result in zip(made, results, strict=True)]

@@ -1,0 +1,174 @@
+"""Writes a graph, node by node, in the few forms that the passes know."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+from perfmodel.errors import InputError
+from perfmodel.networks.graph import MATRIX_KINDS, Kind, Node, Product, Scores, Shape, Tensor, Work
+from perfmodel.networks.vector_work import NO_WORK, ONE_OP, TRANSCENDENTAL
+
+MOST_NODES = 200_000
+MOST_ELEMENTS = 10**15
+
+Results = TypeVar("Results")
+Labels = Sequence[Hashable]
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.nodes, self.notes = list[Node](), list[str]()
+        self.name, self.repeats = "", 1.0
+        """Those of the nodes that are added next."""
+
+    def add(self, kind: Kind, op: str, inputs: Sequence[Tensor], *outputs: Tensor, detail: Any = NO_WORK) -> Tensor:
+        """Return the first output."""
+        if len(self.nodes) >= MOST_NODES:
+            raise InputError(f"the graph has over {MOST_NODES:,} nodes, which is the limit. Predict it in parts.")
+        if any(min(each.shape, default=0) < 0 or each.elements > MOST_ELEMENTS for each in (*inputs, *outputs)):
+            raise InputError(f"{self.name} has a tensor with a negative size or over {MOST_ELEMENTS:.0e} elements.")
+        self.nodes.append(
+            Node(_printable(self.name or op), kind, _printable(op), tuple(inputs), outputs, detail, self.repeats)
+        )
+        return outputs[0]
+
+    def costliest(self, branches: Sequence[Callable[[], Results]]) -> Results:
+        """Build each branch of a condition, and keep the one with the most operations, or else the most results."""
+        first, built, name = len(self.nodes), [], self.name
+        for branch in branches:
+            results, nodes = branch(), self.nodes[first:]
+            del self.nodes[first:]
+            operations = sum(each.repeats * each.detail.operations for each in nodes if each.kind in MATRIX_KINDS)
+            elements = sum(each.repeats * each.output.elements for each in nodes if each.kind != "view")
+            built.append(((operations, elements), nodes, results))
+        if len({cost for cost, _, _ in built}) > 1:
+            self.notes.append(f"Which branch {name} takes depends on the data. The costliest is counted.")
+        _, nodes, results = max(built, key=lambda each: each[0])
+        self.nodes += nodes
+        return results
+
+    def view(self, op: str, tensor: Tensor, shape: Shape) -> Tensor:
+        """A `reshape`, a `slice`, an `expand` or overlapping `windows`."""
+        return tensor if shape == tensor.shape else self.add("view", op, [tensor], tensor.like(shape))
+
+    def permute(self, tensor: Tensor, axes: Sequence[int]) -> Tensor:
+        order = tuple(axis % len(tensor.shape) for axis in axes)
+        if order == tuple(range(len(order))):
+            return tensor
+        return self.add("view", "permute", [tensor], tensor.like(tuple(tensor.shape[at] for at in order)), detail=order)
+
+    def cast(self, tensor: Tensor, dtype: str) -> Tensor:
+        return tensor if dtype == tensor.dtype else self.add("cast", "cast", [tensor], tensor.like(dtype=dtype))
+
+    def contract(
+        self, left: Tensor, right: Tensor, labels: tuple[Labels, Labels, Labels], dtype: str, *bias: Tensor
+    ) -> Tensor:
+        """A product, given a label for each axis of both operands and of the result, as in Einstein's notation."""
+        sizes: dict[Hashable, int] = {}
+        for label, size in (*zip(labels[0], left.shape, strict=True), *zip(labels[1], right.shape, strict=True)):
+            sizes[label] = size if sizes.get(label, 1) == 1 else sizes[label]
+        (left, on_left), (right, on_right) = (
+            self._only_needed_axes(tensor, own, sizes, {*other, *labels[2]})
+            for tensor, own, other in ((left, labels[0], labels[1]), (right, labels[1], labels[0]))
+        )
+        shared = [label for label in on_left if label in on_right]
+        stacked, summed = [each for each in shared if each in labels[2]], [e for e in shared if e not in labels[2]]
+        rows, columns = ([label for label in own if label not in shared] for own in (on_left, on_right))
+        count, m, n, k = (math.prod(sizes[label] for label in part) for part in (stacked, rows, columns, summed))
+        lead = (count,) * bool(stacked)
+        left = self.view("reshape", self.permute(left, [*map(on_left.index, stacked + rows + summed)]), (*lead, m, k))
+        right = self.permute(right, [*map(on_right.index, stacked + summed + columns)])
+        operands = [left, self.view("reshape", right, (*lead, k, n)), *bias]
+        result = self.add("product", "matmul", operands, Tensor((*lead, m, n), dtype), detail=Product(count, m, n, k))
+        made = stacked + rows + columns
+        result = self.view("reshape", result, tuple(sizes[label] for label in made))
+        return self.permute(result, [*map(made.index, labels[2])])
+
+    def _only_needed_axes(
+        self, tensor: Tensor, labels: Labels, sizes: dict[Hashable, int], elsewhere: set[Hashable]
+    ) -> tuple[Tensor, list[Hashable]]:
+        """Without the axes that are broadcast, and summed over those that no other tensor has."""
+        axes = zip(labels, tensor.shape, strict=True)
+        kept = list(dict.fromkeys(label for label, size in axes if size == sizes[label] and label in elsewhere))
+        shape = tuple(sizes[label] for label in kept)
+        if math.prod(shape) < tensor.elements:
+            return self.add("reduce", "sum", [tensor], tensor.like(shape), detail=ONE_OP), kept
+        return self.view("reshape", tensor, shape), kept
+
+    def matmul(self, left: Tensor, right: Tensor, dtype: str, *bias: Tensor) -> Tensor:
+        """As NumPy's: leading axes are broadcast, and either operand may be a vector."""
+        rows, columns = ["m"][: len(left.shape) - 1], ["n"][: len(right.shape) - 1]
+        lead_left, lead_right = (range(2 - len(each.shape), 0) for each in (left, right))
+        labels = (
+            [*lead_left, *rows, "k"],
+            [*lead_right, "k", *columns],
+            [*max(lead_left, lead_right, key=len), *rows, *columns],
+        )
+        return self.contract(left, right, labels, dtype, *bias)
+
+    def einsum(self, equation: str, operands: Sequence[Tensor], result: Tensor) -> Tensor:
+        """Operands are contracted from left to right."""
+        given, arrow, wanted = equation.replace(" ", "").partition("->")
+        labels = [_labels(term, len(each.shape)) for term, each in zip(given.split(","), operands, strict=True)]
+        once = "..." * ("..." in given) + "".join(sorted(c for c in given if c.isalpha() and given.count(c) == 1))
+        final = _labels(wanted if arrow else once, len(result.shape))
+        tensor, own = operands[0], labels[0]
+        if len(operands) == 1 and len(own) == len(final):
+            return self.permute(tensor, [*map(own.index, final)])
+        if len(operands) == 1:
+            return self.add("reduce", "sum", operands, result, detail=ONE_OP)
+        for position in range(1, len(operands)):
+            later = {label for each in (*labels[position + 1 :], final) for label in each}
+            kept = [label for label in dict.fromkeys(own + labels[position]) if label in later]
+            kept = final if position == len(operands) - 1 else kept
+            tensor, own = self.contract(tensor, operands[position], (own, labels[position], kept), result.dtype), kept
+        return tensor
+
+    def convolution(self, inputs: Sequence[Tensor], result: Tensor, groups: int, *, transposed: bool = False) -> Tensor:
+        """Of [batch, channels, ...] with [outputs, inputs / groups, ...], whose first two axes a transposed one swaps.
+
+        A transposed convolution is taken phase by phase, so that it multiplies none of the zeros of its stride.
+        """
+        image, weights = inputs[:2]
+        taps = math.prod(weights.shape[2:])
+        ins, outs = (weights.shape[0] // groups, weights.shape[1]) if transposed else (weights.shape[1], 0)
+        outs = outs or weights.shape[0] // groups
+        pixels = result.elements / max(groups * outs, 1)
+        if transposed:
+            source_pixels = image.elements / max(groups * ins, 1)
+            phases = min(max(pixels / max(source_pixels, 1), 1), taps)
+            product = Product(groups, source_pixels * phases, outs, ins * taps / phases, taps / phases)
+        else:
+            product = Product(groups, pixels, outs, ins * taps, taps)
+        return self.add("convolution", "convolution", inputs, result, detail=product)
+
+    def attention(self, inputs: Sequence[Tensor], result: Tensor, *, causal: bool) -> Tensor:
+        """Of queries, keys and values of [..., tokens, depth], and any mask."""
+        queries, keys, values = (each.shape for each in inputs[:3])
+        scores = Scores(math.prod(result.shape[:-2]), queries[-2], keys[-2], queries[-1], values[-1], causal)
+        return self.add("attention", "attention", inputs, result, detail=scores)
+
+    def recurrence(self, steps: int, sequence: Tensor, from_input: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
+        """One direction of an RNN, GRU or LSTM layer, whose weights are [gates, inputs] and [gates, state].
+
+        All steps' inputs are projected at once. Each step then multiplies the state, and applies the gates.
+        """
+        projected = self.matmul(sequence, self.permute(from_input, (1, 0)), sequence.dtype)
+        outer, self.repeats = self.repeats, self.repeats * steps
+        own = self.view("slice", self.view("reshape", projected, (projected.elements,)), (projected.elements // steps,))
+        before = self.add("view", "update", [state, sequence], state.like())
+        gates = self.matmul(before, self.permute(from_state, (1, 0)), state.dtype)
+        per_state = from_state.shape[0] / from_state.shape[1]
+        work = Work(per_state * (TRANSCENDENTAL.vector_ops + 2), per_state)
+        after = self.add("pointwise", "gates", [gates, own, before], state.like(), detail=work)
+        self.repeats = outer
+        return self.add("view", "collect", [after], after.like((steps, *state.shape)))
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)[1:-1]
+
+
+def _labels(term: str, rank: int) -> list[Hashable]:
+    before, ellipsis, after = term.partition("...")
+    return [*before, *range(len(before) + len(after) - rank if ellipsis else 0, 0), *after]

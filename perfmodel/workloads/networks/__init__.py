@@ -1,0 +1,1 @@
+"""Whole neural networks, and single convolutions."""

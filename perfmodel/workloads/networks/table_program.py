@@ -1,0 +1,55 @@
+"""From a table of kernels to a program."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from perfmodel.chips.chip import Chip
+from perfmodel.engine.roofline import roofline_ns
+from perfmodel.operators.network_kernels import KernelRows, KernelTable, TiledProduct, Traffic
+
+
+def at_batch(rows: KernelRows, batch: Any) -> Any:
+    """The kernels, as one record of arrays."""
+    return jax.tree.map(lambda fixed, per_sample: fixed + batch * per_sample, rows.fixed, rows.per_sample)
+
+
+def moved_bytes(kernels: Any) -> Any:
+    """What a kernel reads and writes, with each tensor counted once."""
+    if isinstance(kernels, Traffic):
+        return kernels.size_bytes
+    operand_bytes = kernels.left_bytes + kernels.right_bytes if isinstance(kernels, TiledProduct) else 0.0
+    return kernels.beside.size_bytes + operand_bytes
+
+
+def useful_operations(table: KernelTable) -> dict[str, Array]:
+    """Of the matrix units, by the operands' type."""
+    operations = dict[str, Array]()
+    for label, rows in table.rows.items():
+        if not isinstance(rows.fixed, Traffic):
+            dtype, own = label.split()[-1], jnp.sum(rows.repeats * at_batch(rows, table.batch).operations)
+            operations[dtype] = operations.get(dtype, 0.0) + own
+    return operations
+
+
+def table_roofline_ns(chip: Chip, table: KernelTable) -> Array:
+    """The sum of each kernel's own, in which only what the chip cannot hold comes from DRAM."""
+    total_ns = jnp.zeros(())
+    for label, rows in table.rows.items():
+        kernels = at_batch(rows, table.batch)
+        operations = {} if isinstance(kernels, Traffic) else {label.split()[-1]: kernels.operations}
+        total_ns += jnp.sum(rows.repeats * roofline_ns(chip, operations, moved_bytes(kernels), warm=True))
+    return total_ns
+
+
+def replicated_weight_bytes(table: KernelTable) -> Array:
+    """The weights of the products whose rows the dies share out, and of which each die therefore holds a copy."""
+    total_bytes = jnp.zeros(())
+    for rows in (each for each in table.rows.values() if isinstance(each.fixed, TiledProduct)):
+        products = at_batch(rows, table.batch)
+        total_bytes += jnp.sum(
+            rows.repeats * products.right_bytes * products.right_is_weight * (products.m > products.n)
+        )
+    return total_bytes
