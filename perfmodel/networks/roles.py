@@ -24,6 +24,8 @@ def assign_roles(nodes: Sequence[Node], arguments: Sequence[Sequence[Tensor]]) -
             weights |= {weight} if weight is not None and weight not in decided else set()
             decided.update(known)
             origins |= dict.fromkeys(node.outputs if known else ())
+        elif node.op == "collect":  # a loop's carry comes from its first value alone
+            origins[node.output] = origins.get(node.inputs[0])
         elif known:
             origin = None if None in known else max(filter(None, known), key=lambda each: len(each.shape))
             origins |= dict.fromkeys(node.outputs, origin)

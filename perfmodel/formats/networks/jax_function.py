@@ -74,7 +74,7 @@ class _Walker:
     def _equation(self, equation: Any, inputs: list[Tensor], scope: str) -> list[Tensor]:
         op, settings, built = equation.primitive.name, equation.params, self.built
         path = next((self._paths[each] for each in inputs[::-1] if self._paths.get(each)), "")
-        built.name = "/".join(filter(None, (scope, path or op)))
+        built.name = "/".join(filter(None, (scope, path if path[:1].isalpha() else f"{op}.{path}".rstrip("."))))
         results = [tensor_like(each.aval) for each in equation.outvars]
         if op == "scan":
             return self._scan(settings["jaxpr"], settings["length"], inputs, results, scope)

@@ -80,11 +80,16 @@ class Shapes:
         results = [self._value(node, name, inferred, given) for name in node.output]
         is_small = all(each.tensor.elements <= MOST_EVALUATED_ELEMENTS for each in results)
         if is_small and node.op_type in _EVALUATED and all(each.known is not None for each in given.values()):
-            evaluator = ReferenceEvaluator(node, opsets=self._versions)
+            evaluator = ReferenceEvaluator(self._alone(node, given))
             with np.errstate(all="ignore"):
                 values = evaluator.run(None, {name: each.known for name, each in given.items()})
             return [_known(np.asarray(each)) for each in values]
         return results
+
+    def _alone(self, node: onnx.NodeProto, given: Mapping[str, Value]) -> onnx.ModelProto:
+        inputs = [helper.make_tensor_value_info(name, each.kind, each.tensor.shape) for name, each in given.items()]
+        graph = helper.make_graph([node], "alone", inputs, [onnx.ValueInfoProto(name=name) for name in node.output])
+        return helper.make_model(graph, opset_imports=self._imports)
 
     def _inferred(self, node: onnx.NodeProto, given: Mapping[str, Value]) -> dict[str, onnx.TypeProto]:
         domain = "" if node.domain == "ai.onnx" else node.domain
@@ -95,6 +100,9 @@ class Shapes:
         types = {name: helper.make_tensor_type_proto(each.kind, each.tensor.shape) for name, each in given.items()}
         data = {name: numpy_helper.from_array(each.known) for name, each in given.items() if each.known is not None}
         try:
+            if not schema.has_type_and_shape_inference_function:  # it is defined by other operators
+                model = onnx.shape_inference.infer_shapes(self._alone(node, given))
+                return {each.name: each.type for each in model.graph.output}
             return onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=self._imports)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
             raise InputError(f"{_place(node)} does not suit its inputs: {quoted(str(error))}.") from None

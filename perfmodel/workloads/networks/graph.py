@@ -38,7 +38,7 @@ class Graph(Workload):
     shape_arguments: ClassVar[tuple[str, ...]] = ("file",)
     built_from: ClassVar[tuple[str, ...]] = ("conv",)
 
-    network: Network = eqx.field(static=True)
+    network: Network = eqx.field(static=True, repr=False)
     batch: Array = count("samples", default=None)
     dtype: str | None = choice("type to run in, if not the model's own", (*DTYPE_NAMES, *MIXED), default=None)
     layout: str = choice("order of an image's axes in memory", ("nchw", "nhwc"), default="nchw")
