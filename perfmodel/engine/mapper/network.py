@@ -80,7 +80,7 @@ def _product_demand(rates: Rates, kept: Residency, dtype: str, kernel: TiledProd
         remote_share=jnp.where(is_weight, kept.remote_share, 1.0),
         prefetches=kernel.right_is_weight,
     )
-    own = _with_best_mapping(rates, contraction.demand(rates, bound), bound, kernel)
+    own = _with_best_mapping(rates, contraction.demand(rates, bound), bound, kernel, element_bytes(dtype) <= 2)
     if element_bytes(dtype) <= 2:
         own = own._replace(pass_bytes=plus(0.0, rates.software.relayout_passes * rates.per_die, kernel.relayout_bytes))
     if rates.machine.exchange is not None:
@@ -90,7 +90,7 @@ def _product_demand(rates: Rates, kept: Residency, dtype: str, kernel: TiledProd
     return _with_traffic(rates, kept, own, kernel.beside)
 
 
-def _with_best_mapping(rates: Rates, plain: Demand, bound: contraction.Bound, kernel: TiledProduct) -> Demand:
+def _with_best_mapping(rates: Rates, plain: Demand, bound: contraction.Bound, kernel: TiledProduct, is_narrow: bool) -> Demand:
     """A product with weights runs as `gemm` does. Libraries have more kernels for convolutions and stacks of small
     products, whose results are often narrow, and the quickest of these is taken:
 
@@ -100,11 +100,12 @@ def _with_best_mapping(rates: Rates, plain: Demand, bound: contraction.Bound, ke
 
     A convolution pads its channels to `channel_multiple`, and runs at `convolution_efficiency` of a product's rate. Its
     gradients run at `convolution_gradient_efficiency` of that. Any product whose rows are no multiple of
-    `channel_multiple` runs at `unaligned_efficiency`. All of these terms are empirical.
+    `channel_multiple` runs at `unaligned_efficiency`. Types of 32 bits need no such multiple. All terms are empirical.
     """
     software, units, convolves = rates.software, rates.machine.units, kernel.convolves > 0
     m, n, k = contraction.die_sizes(bound)
-    multiple = jnp.where(convolves, software.channel_multiple, 1.0)
+    least_row = software.channel_multiple if is_narrow else 1.0
+    multiple = jnp.where(convolves, least_row, 1.0)
     depth = whole_steps(k / (kernel.taps * multiple)) * kernel.taps * multiple
     turned = bound._replace(input_width_bytes=bound.weight_width_bytes, weight_width_bytes=bound.input_width_bytes)
     cycles = [contraction.matrix_cycles(rates, *each, depth) for each in ((bound, m, n), (turned, n, m))]
@@ -114,7 +115,7 @@ def _with_best_mapping(rates: Rates, plain: Demand, bound: contraction.Bound, ke
     gradient = jnp.where(convolves & (kernel.is_gradient > 0), software.convolution_gradient_efficiency, 1.0)
     tiled = smallest(*cycles) / (jnp.where(convolves, software.convolution_efficiency, 1.0) * gradient)
     tiled = jnp.where(convolves | (kernel.count > 1), tiled, cycles[0])
-    tiled = jnp.where(kernel.alignment < software.channel_multiple, tiled / software.unaligned_efficiency, tiled)
+    tiled = jnp.where(kernel.alignment < least_row, tiled / software.unaligned_efficiency, tiled)
     direct_ops = 2 * kernel.count * m * n * k
     busy, efficiency = direct_ops * rates.cycles_per_vector_op, software.direct_convolution_efficiency * gradient
     is_direct = convolves & (kernel.count > 1) & (busy < tiled * efficiency)
