@@ -139,7 +139,7 @@ def write_all(steps: list[str], reference: Path) -> None:
         results |= pickle.loads((BUILD / "results" / f"{step}.pickle").read_bytes())
     chips = {name: chip for result in results.values() for name, chip in result.chips.items()}
     measured = {name: chips[name] for name in (*more_chips.STARTS, *more_chips.SOURCES)}
-    chips |= {name: with_population(measured[name], list(measured.values())) for name in more_chips.SOURCES}
+    chips |= {name: with_population(measured[name], list(measured.values())) for name in measured}
     for name in (*PRESETS, *more_chips.SOURCES):
         chip = chips.get(name) or pm.load_chip(HERE / "chips" / f"{name}.toml")
         write(CHIPS / "presets" / f"{name}.toml", preset_text(name, chip))

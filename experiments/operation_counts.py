@@ -72,7 +72,11 @@ def main() -> None:
         parameters = work.exact_counts()["model_parameters"]
         errors = operations / counter.get_total_flops() - 1, parameters / sum(map(torch.numel, model.parameters())) - 1
         worst = max(worst, *map(abs, errors))
-        print(f"{name:<32}{operations / 2e9:>9.2f} GFLOP {errors[0]:+.2%}{parameters / 1e6:>9.2f} M {errors[1]:+.2%}", *work.notes_on(chip)[:-1], flush=True)
+        print(
+            f"{name:<32}{operations / 2e9:>9.2f} GFLOP {errors[0]:+.2%}{parameters / 1e6:>9.2f} M {errors[1]:+.2%}",
+            *work.notes_on(chip)[:-1],
+            flush=True,
+        )
     sys.exit(worst > 0.01)
 
 

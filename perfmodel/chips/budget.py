@@ -11,6 +11,7 @@ from perfmodel.components.numerics import Scalar, any_of, larger, largest, small
 _LEAST_OUTER_EDGES = 0.01
 """Keeps the edge share of a die with no outer edge finite."""
 
+DEVICES_ON_A_BOARD = 8
 BUDGET_COMPONENTS = ("area", "power", "cost")
 """They price the chip, and change a time only through the power limit."""
 
@@ -70,3 +71,20 @@ def cost_parts_usd(chip: Chip, die_mm2: Scalar, peak_w: Scalar | None) -> dict[s
         cooled_w = peak_w if chip.power.limit_w is None else chip.power.limit_w
         parts["cooling"] = prices.cooling_usd_per_w * smaller(cooled_w, chip.power.largest_package_w)
     return parts
+
+
+def used_port_gb_s(chip: Chip, devices: Scalar) -> Scalar:
+    """Of each device's network port. A system of one node needs none."""
+    if chip.network is None or (isinstance(devices, float) and devices == 1):
+        return 0.0
+    return any_of(devices - chip.network.devices_per_node) * chip.network.bandwidth_gb_s
+
+
+def cluster_usd(chip: Chip, devices: Scalar) -> Scalar:
+    """For each device: its network port, and the further levels of switches in a node of over eight devices."""
+    if chip.network is None or chip.link is None or (isinstance(devices, float) and devices == 1):
+        return 0.0
+    prices, joined = component_of(chip, "cost", "a budget"), smaller(devices, chip.network.devices_per_node)
+    doublings = jnp.log2(larger(joined / DEVICES_ON_A_BOARD, 1.0))
+    switches_usd = doublings * chip.link.bandwidth_gb_s * prices.node_usd_per_gb_s
+    return switches_usd + used_port_gb_s(chip, devices) * prices.network_usd_per_gb_s

@@ -30,6 +30,7 @@ from perfmodel.components.niu import Niu
 from perfmodel.components.noc import Noc
 from perfmodel.components.occupancy import Occupancy
 from perfmodel.components.power import Power
+from perfmodel.components.scale_out import ScaleOut
 from perfmodel.components.sram import Sram
 from perfmodel.components.tlb import Tlb
 from perfmodel.components.ucie import Ucie
@@ -54,6 +55,7 @@ COMPONENTS: dict[str, type[eqx.Module]] = {
     "niu": Niu,
     "d2d": Ucie,
     "link": Link,
+    "network": ScaleOut,
     "area": Area,
     "power": Power,
     "cost": Cost,
@@ -62,7 +64,7 @@ COMPONENTS: dict[str, type[eqx.Module]] = {
 
 
 class Chip(eqx.Module):
-    """A pytree of float leaves. Each component but `link` describes one die, and a chip may lack any of them."""
+    """A pytree of float leaves. Each component but `link` and `network` describes one die, and a chip may lack any of them."""
 
     software: Software
     dies: Array = quantity("count", "dies", 1, 4096)
@@ -92,6 +94,7 @@ class Chip(eqx.Module):
     area: Area | None = None
     power: Power | None = None
     cost: Cost | None = None
+    network: ScaleOut | None = None
     _carried: Carried = eqx.field(static=True, default=Carried(), repr=False, kw_only=True)
 
     def replace(self, changes: Mapping[str, Any]) -> "Chip":

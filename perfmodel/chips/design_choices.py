@@ -20,6 +20,7 @@ _CHOSEN = {
     "noc": "columns rows clock_ghz flit_bytes virtual_channels buffer_flits",
     "d2d": "modules lanes lane_rate_gbps credit_kib",
     "link": "bandwidth_gb_s host_gb_s",
+    "network": "devices_per_node bandwidth_gb_s",
     "issue": f"simds lanes vliw_slots dual_issue texture_bytes_per_cycle {_MATRIX_INSTRUCTIONS}",
     "occupancy": "wave_slots vgpr_kib barriers workgroups_per_cycle sgprs",
     "lds": "size_kib banks",
@@ -51,6 +52,7 @@ _FIXED = {
     },
     "a protocol": {
         "dma": "task_weight queued_calls",
+        "network": "latency_us message_ns efficiency",
         "noc": "packet_flits header_flits wraparound",
         "d2d": "burst_bytes data_overhead request_bytes response_bytes",
     },

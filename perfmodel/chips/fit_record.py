@@ -40,7 +40,7 @@ class TableRecord:
     interval_ratio: float = 0.0
     """The median of the intervals' high / low; 0 in an older fit."""
     electrical: str = ""
-    """The metric that was measured, if that was a power or an energy and not the time."""
+    """The metric that was measured, if that was not the time: a power, an energy, or the time to the first token."""
     design: Mapping[str, float] = field(default_factory=dict)
     """The measured chip's `likeness.traits`, from which an interval knows how far another chip is."""
 

@@ -49,6 +49,23 @@ class Software(eqx.Module):
     serving_reserved_share: Array = quantity(
         "shape", "share of a request's output reserved at its start", 0.5, 1, default=1
     )
+    serving_request_us: Array = optional_delay("front end's work for each request", 1e8)
+    serving_burst_share: Array = optional_loss("wait of a prompt behind others that arrive with it")
+
+    # Training: workloads/llm/training_kernels.py and engine/run.py
+    training_attention_loss: Array = optional_loss("further time of attention in training")
+    training_traffic_loss: Array = optional_loss("further traffic between the products of training")
+    training_overlap_exponent: Array = quantity("efficiency", "overlap of gradients' collectives", 1, 64, default=64)
+
+    # Tokens on their way to experts and back: engine/devices.py
+    exchange_us: Array = optional_delay("start of an exchange of tokens")
+    exchange_device_ns: Array = optional_delay("each device of an exchange of tokens")
+    exchange_token_ns: Array = optional_delay("each token of an exchange")
+    exchange_efficiency: Array = _efficiency("link efficiency of an exchange of tokens, relative to a collective")
+    exchange_merged_share: Array = quantity(
+        "shape", "share of a token's copies to one place that merge", 0, 1, default=1
+    )
+    exchange_combine_passes: Array = optional_loss("traffic of summing the experts' results")
 
     # Collectives inside a step: engine/devices.py. Left out, each is the same profile's collective_ parameter.
     # Steps also read collective_pair_loss.

@@ -33,6 +33,8 @@ class Cost(eqx.Module):
     package_defects_per_cm2: Array = quantity("shape", "density of the package's defects", 0, 100, default=0.005)
     cooling_usd_per_w: Array = _price("price of supplying and cooling a W", default=0.3)
     dram_rate_share: Array = quantity("shape", "share of DRAM's price that grows with its pin rate", 0, 1, default=0.4)
+    network_usd_per_gb_s: Array = _price("price of a network port, its optics and its switches", default=20)
+    node_usd_per_gb_s: Array = _price("price of a link's switches, for each doubling of a large node", default=0.5)
     fastest_pin_gbps: Array | None = quantity("shape", "fastest DRAM of this kind on sale", 1e-3, 1e5, default=None)
     largest_stack_gb: Array | None = quantity("shape", "largest stack of this kind on sale", 1e-4, 1e6, default=None)
 

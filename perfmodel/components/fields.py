@@ -119,6 +119,15 @@ class Index(Choice):
         return int(match[1])
 
 
+@dataclasses.dataclass(frozen=True)
+class Flags(Choice):
+    """Any of its options, or none, with spaces or commas between them."""
+
+    def checked(self, name: str, value: object) -> str:
+        words = value if isinstance(value, list | tuple) else re.findall(r"[^\s,;+]+", str(value))
+        return " ".join(sorted({super(Flags, self).checked(name, word) for word in words if word != "none"}))
+
+
 Spec = Quantity | Choice
 
 
@@ -139,6 +148,10 @@ def optional_loss(noun: str, high: float = 1e3) -> Any:
 
 def choice(noun: str, names: tuple[str, ...], **options: Any) -> Any:
     return eqx.field(static=True, metadata={"spec": Choice(noun, names)}, **options)
+
+
+def flags(noun: str, names: tuple[str, ...]) -> Any:
+    return eqx.field(static=True, default="", metadata={"spec": Flags(noun, names)})
 
 
 def index(noun: str, low: int = 0, high: int = 4096, *, default: int | None) -> Any:

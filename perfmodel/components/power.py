@@ -37,6 +37,9 @@ class Power(eqx.Module):
     limit_w: Array | None = quantity("rate", "power limit", 1e-3, 1e9, default=None)
     most_supply_share: Array = quantity("shape", "highest supply, as a share of the nominal", 1, 1e3, default=1.4)
     largest_package_w: Array = quantity("shape", "most power that a package takes", 1e-3, 1e9, default=2500)
+    network_pj_per_bit: Array = quantity(
+        "shape", "power of a network port, for each bit of its rate", 0, 1e6, default=120
+    )
 
 
 def supply_share(power: Power, clock_ghz: Scalar) -> Array:

@@ -7,7 +7,7 @@ from perfmodel.chips.buildability import build_share
 from perfmodel.chips.chip import Chip, cache_levels
 from perfmodel.chips.energy import Energy
 from perfmodel.components import power
-from perfmodel.components.numerics import Scalar, computed_once, larger, smaller
+from perfmodel.components.numerics import Scalar, computed_once, larger, plus, smaller
 from perfmodel.engine.program import Program
 
 BUDGET_METRICS = (
@@ -39,6 +39,7 @@ def budget_metrics(
     parts_mm2, devices = die_area.nominal_parts_mm2(chip), program.devices * program.stages
     die_mm2 = computed_once(die_area.total_mm2(die_area.for_its_clocks(chip, parts_mm2)))
     metrics = budget.area_totals(chip, die_mm2, devices)
+    port_gb_s = budget.used_port_gb_s(chip, devices)
     energy = None if chip.power is None else Energy(chip, parts_mm2)
     if chip.power is not None and energy is not None:
         busy = {name: measures.get(f"{name}_busy_share", 0.0) for name in cache_levels(chip)} | dict(utilization)
@@ -53,9 +54,15 @@ def budget_metrics(
         static_w, dynamic_w = static_w * supply, core_w * supply**2 + other_w
         if limit_w is not None:
             dynamic_w = smaller(dynamic_w, larger(limit_w - static_w, 0.0))
-        power_w = devices * static_w + program.devices * dynamic_w
-        metrics |= {"power_w": power_w, "peak_power_w": devices * energy.peak_w, "energy_j": power_w * time_s}
+        ports_w = plus(0.0, chip.power.network_pj_per_bit * 8e-3, port_gb_s)
+        power_w = devices * (static_w + ports_w) + program.devices * dynamic_w
+        metrics |= {
+            "power_w": power_w,
+            "peak_power_w": devices * (energy.peak_w + ports_w),
+            "energy_j": power_w * time_s,
+        }
     if chip.cost is not None:
         peak_w = None if energy is None else energy.peak_w
-        metrics["cost_usd"] = devices * sum(budget.cost_parts_usd(chip, die_mm2, peak_w).values())
+        own_usd = sum(budget.cost_parts_usd(chip, die_mm2, peak_w).values())
+        metrics["cost_usd"] = devices * (own_usd + budget.cluster_usd(chip, devices))
     return metrics | {"build_share": build_share(chip, die_mm2, energy)}

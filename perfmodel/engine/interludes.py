@@ -53,8 +53,13 @@ def interlude_stage(
             return Stage(compute=_wait(software.layer_us)), None
         case kinds.Overhead():
             return Stage(decide=_wait(software.operator_us)), None
-        case kinds.Collective(op, size_bytes, count):
-            return devices.in_step(machine.chip, op, size_bytes, count), None
+        case kinds.Collective():
+            return devices.in_step(machine.chip, operator), None
+        case kinds.ExpertExchange():
+            memory = pricing.rates.dram_cost("memory_efficiency", "bf16")
+            return devices.expert_exchange(machine.chip, operator, 0.0 if memory is None else memory.ns_per_byte), None
+        case kinds.Recurrence():
+            return pricing.costs.operator(unshaped.recurrence_demand(pricing.rates, pricing.kept(footprint), operator))
         case kinds.DieSum(size_bytes):
             exchange, usage = pricing.costs.all_reduce(size_bytes)
             return Stage(exchange=exchange), usage

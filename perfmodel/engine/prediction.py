@@ -81,6 +81,8 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
     time_s, per_ns = run.time_ns * 1e-9, 1 / larger(run.time_ns, 1e-6)
     busy_ns = {resource: run.busy_ns[resource] for resource in RESOURCES if resource in run.busy_ns}
     metrics = {name: amount * (per_ns * 1e9) for name, amount in program.rates.items()} | _stated_metrics(program, run)
+    if program.from_calls is not None:
+        metrics |= program.from_calls(_call_times_ns(program, run))
     fits = jnp.asarray(program.valid)
     if chip.d2d is None:
         fits &= chip.dies <= 1
@@ -138,6 +140,13 @@ def _operator_times_ns(program: Program, run: Run) -> Array:
     repeats = [block.repeats * calls for block, (_, calls) in zip(program.blocks, run.calls, strict=True)]
     repeats[0] -= run.hidden_repeats
     return run.added_ns() * run.stretch * jnp.asarray(repeats)[np.array([step.block for step in run.steps])]
+
+
+def _call_times_ns(program: Program, run: Run) -> list[Array]:
+    times_ns = [jnp.zeros(())] * max(len(program.calls), 1)
+    for step, added_ns in zip(run.steps, jnp.unstack(run.added_ns()), strict=True):
+        times_ns[run.calls[step.block][0]] += program.blocks[step.block].repeats * added_ns
+    return [each * run.stretch for each in times_ns]
 
 
 def longest_held(busy_ns: dict[str, Scalar]) -> Array:

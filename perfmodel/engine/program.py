@@ -7,7 +7,7 @@ the number of dies can be traced. The stream's structure is static; sizes and re
 import abc
 import dataclasses
 import enum
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
@@ -18,7 +18,7 @@ from perfmodel.chips.chip import Chip
 from perfmodel.chips.software import KERNELS
 from perfmodel.components.fields import checked_changes, specs
 from perfmodel.components.numerics import Scalar
-from perfmodel.operators.kinds import Footprint, Interlude, Kernel
+from perfmodel.operators.kinds import Collective, Footprint, Interlude, Kernel
 from perfmodel.operators.network_kernels import KernelTable, TableRow
 
 RESOURCES = {
@@ -40,6 +40,7 @@ RESOURCES = {
     "texture": "texture filters",
     "dispatch": "starting workgroups",
     "power": "the power limit",
+    "network": "the network between nodes",
 }
 
 
@@ -186,6 +187,12 @@ class Program(NamedTuple):
     table: KernelTable | None = None
     """A network's kernels, which are then all of the program's. Blocks name its rows only to say where they stand."""
     table_footprint: Footprint | None = None
+    idle_share: Scalar = 0.0
+    """How long a device waits for the others of a pipeline, as a share of the time for which it works."""
+    beside: tuple[tuple[Collective, Scalar], ...] = ()
+    """Collectives that run beside the blocks, each with its repeats."""
+    from_calls: Callable[[Sequence[Array]], Mapping[str, Scalar]] | None = None
+    """Gives further metrics, from how many ns one repeat of each call takes."""
 
 
 class Workload(eqx.Module):

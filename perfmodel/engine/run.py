@@ -9,8 +9,19 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip, cache_levels
 from perfmodel.chips.machine import Machine
-from perfmodel.components.numerics import Scalar, any_of, computed_once, larger, largest, plus, slowest, smaller
+from perfmodel.components.numerics import (
+    Scalar,
+    any_of,
+    computed_once,
+    larger,
+    largest,
+    overlapped,
+    plus,
+    slowest,
+    smaller,
+)
 from perfmodel.engine.cost import Usage
+from perfmodel.engine.devices import in_step
 from perfmodel.engine.interludes import Pricing, interlude_stage
 from perfmodel.engine.kernel_scan import Row, Scanned, scan_kernels
 from perfmodel.engine.program import Call, Program, Stage
@@ -20,7 +31,7 @@ from perfmodel.engine.throttling import least_program_ns, power_limit_w
 from perfmodel.operators.kinds import Kernel
 from perfmodel.operators.network_kernels import TableRow
 
-_NEVER_OVERBOOKED = ("compute", "vector", "transcendental", "power", "host", "link", "latency")
+_NEVER_OVERBOOKED = ("compute", "vector", "transcendental", "power", "host", "link", "network", "latency")
 """One queue holds each of these units and links, each kernel meets the power limit, and waits are no resource."""
 
 
@@ -96,9 +107,21 @@ def run_program(chip: Chip, program: Program) -> Run:
         kernels = sum(each.repeats.sum() for each in program.table.rows.values())
         busy_ns["host"] += kernels * chip.software.host_operator_us * 1e3
         length_ns = slowest(length_ns, busy_ns["host"])
+    length_ns = _with_others_work(chip, program, length_ns, busy_ns)
     run = run._replace(time_ns=length_ns, stretch=length_ns / larger(run.time_ns, 1e-6))
     limit_w = power_limit_w(chip)
     return run if scanned or limit_w is None else _throttled_as_a_whole(chip, limit_w, program, run)
+
+
+def _with_others_work(chip: Chip, program: Program, length_ns: Array, busy_ns: dict[str, Scalar]) -> Array:
+    """Add a pipeline's bubbles, and the collectives that overlap the blocks by `software.training_overlap_exponent`."""
+    length_ns, beside_ns = jnp.asarray(plus(length_ns, length_ns, program.idle_share)), jnp.zeros(())
+    for sent, repeats in program.beside:
+        for command in in_step(chip, sent).commands().values():
+            beside_ns += repeats * command.duration_ns
+            for name in command.busy_ns.keys() - {"latency"}:
+                busy_ns[name] = plus(busy_ns.get(name, 0.0), repeats, command.busy_ns[name])
+    return overlapped(length_ns, beside_ns, chip.software.training_overlap_exponent) if program.beside else length_ns
 
 
 def _throttled_as_a_whole(chip: Chip, limit_w: Scalar, program: Program, run: Run) -> Run:

@@ -12,7 +12,7 @@ from perfmodel.components import power
 from perfmodel.components.numerics import Scalar, computed_once, largest, plus
 from perfmodel.engine.demand import Demand
 
-_OFF_THE_CLOCK = ("sram", "dram", "dma", "noc", "d2d", "latency", "host", "link")
+_OFF_THE_CLOCK = ("sram", "dram", "dma", "noc", "d2d", "latency", "host", "link", "network")
 
 
 def power_limit_w(chip: Chip) -> Scalar | None:

@@ -1,11 +1,12 @@
 """Turns a forward pass into a step of training: the loss's gradient, the backward pass and the optimiser."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from perfmodel.networks.graph import Flow, Kind, Node, Product, Tensor, Work
 from perfmodel.networks.vector_work import NORM, ONE_OP
 
+Size = TypeVar("Size")
 OPTIMIZER_STATES = {"none": 0, "sgd": 1, "adam": 2}
 """The values that each keeps for a parameter: SGD's momentum, or Adam's two moments."""
 _OPTIMIZER_OPS_PER_STATE = 6.0
@@ -32,6 +33,11 @@ def training_step(
         "optimizer", "pointwise", optimizer, (*trained, *gradients, *states), tuple(updated), work, backward=True
     )
     return [*forward, *backward.nodes, step], states, updated
+
+
+def gradient_sizes(m: Size, n: Size, k: Size) -> tuple[tuple[Size, Size, Size], tuple[Size, Size, Size]]:
+    """The m, n and k of the products that give the gradients of a product's left and right operands."""
+    return (m, k, n), (k, n, m)
 
 
 def with_dropout(nodes: Sequence[Node]) -> list[Node]:
@@ -171,13 +177,13 @@ class _Backward:
         """Each operand's gradient takes as many operations as the product itself."""
         left, right, *biases = node.inputs
         count, m, n, k, taps = node.detail
-        to_left = Product(count, m, k, n)
+        to_left, to_right = (Product(count, *each) for each in gradient_sizes(m, n, k))
         if node.kind == "convolution":  # each pixel of the input meets only the taps of its phase of the stride
             phases = min(max(left.elements * taps / (count * m * k), 1), taps)
             to_left = Product(count, m * phases, k / taps, n * taps / phases, taps / phases)
         if left in self._needing:
             self._give(left, self._add(node.kind, [gradient, right], left, to_left, node.strided))
         if right in self._needing:
-            self._give(right, self._add(node.kind, [left, gradient], right, Product(count, k, n, m), node.strided))
+            self._give(right, self._add(node.kind, [left, gradient], right, to_right, node.strided))
         for bias in (each for each in biases if each in self._needing):
             self._give(bias, gradient)

@@ -62,6 +62,7 @@ class ExpertBatch(NamedTuple):
     even: bool = False
     """Whether every expert gets as many."""
     gated: bool = True
+    stored_bytes: float | None = None
 
     @property
     def expert_weights(self) -> Scalar:
@@ -69,7 +70,7 @@ class ExpertBatch(NamedTuple):
 
     @property
     def expert_bytes(self) -> Scalar:
-        return self.expert_weights * element_bytes(self.weight_dtype)
+        return self.expert_weights * (self.stored_bytes or element_bytes(self.weight_dtype))
 
     @property
     def token_bytes(self) -> Scalar:
@@ -86,10 +87,10 @@ class ExpertBatch(NamedTuple):
         first = Contraction(
             rows, (1 + self.gated) * self.width, self.hidden, self.input_dtype, self.weight_dtype, self.reached,
             inputs=tokens, input_share=distinct, output_share=1 / (1 + self.gated), epilogue_ops=GATE_OPS,
-            experts="first", ragged=not self.even,
+            experts="first", ragged=not self.even, stored_bytes=self.stored_bytes,
         )  # fmt: skip
         second = Contraction(
             rows, self.hidden, self.width, self.input_dtype, self.weight_dtype, self.reached, split="depth",
-            outputs=tokens, output_share=distinct, experts="second", ragged=not self.even,
+            outputs=tokens, output_share=distinct, experts="second", ragged=not self.even, stored_bytes=self.stored_bytes,
         )  # fmt: skip
         return [first, second]

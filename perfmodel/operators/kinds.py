@@ -50,6 +50,8 @@ class Contraction(NamedTuple):
     """Which product of an expert layer it is. The first includes the routing, and its weights wait for that."""
     ragged: bool = False
     """Whether the products differ in their rows, so that m is a mean."""
+    stored_bytes: float | None = None
+    """For each weight, with its scales, if that is not the size of its type."""
 
     @property
     def dtype(self) -> str:
@@ -61,7 +63,7 @@ class Contraction(NamedTuple):
 
     @property
     def weight_bytes(self) -> Scalar:
-        return self.batch * self.n * self.k * element_bytes(self.weight_dtype)
+        return self.batch * self.n * self.k * (self.stored_bytes or element_bytes(self.weight_dtype))
 
 
 class Attention(NamedTuple):
@@ -79,7 +81,7 @@ class Attention(NamedTuple):
     head_dim: Scalar
     dtype: str
     kv_dtype: str
-    window: float | None = None
+    window: Scalar | None = None
     """The most keys that a query sees. `cached_tokens` are then those within it."""
     latent_elements: Scalar | None = None
     """What the cache holds for a token, if not a key and a value for each KV head."""
@@ -159,6 +161,18 @@ class Gather(NamedTuple):
     dtype: str
 
 
+class Recurrence(NamedTuple):
+    """The scan of a delta net or a state-space layer over some tokens. The dies share out its heads."""
+
+    state_bytes: Scalar
+    """Over all sequences. It is read and written once, and lasts from step to step as a cache does."""
+    tensor_bytes: Scalar
+    """Of its inputs and results."""
+    operations: Scalar
+    chunked: bool
+    """Whether it takes many tokens at a time, as products on the matrix units."""
+
+
 class DieSum(NamedTuple):
     """An all-reduce between the dies of a device. With no bytes it only synchronises them."""
 
@@ -171,6 +185,18 @@ class Collective(NamedTuple):
     op: str
     size_bytes: Scalar
     devices: Scalar
+    stride: Scalar = 1.0
+    """How many devices apart its members lie, which decides how many share a node."""
+
+
+class ExpertExchange(NamedTuple):
+    """A device's tokens go to the devices that hold their experts or, if it `combines`, the results come back."""
+
+    tokens: Scalar
+    row_bytes: Scalar
+    top_k: Scalar
+    devices: Scalar
+    combines: bool
 
 
 class Launch(NamedTuple):
@@ -192,5 +218,5 @@ class Overhead(NamedTuple):
 
 Kernel = Contraction | Attention | Unshaped
 """The operators that the mapper tiles, and whose weights can be fetched early. They are the table's rows."""
-Interlude = Elementwise | Gather | DieSum | Collective | Launch | HostCopy | Overhead
+Interlude = Elementwise | Gather | Recurrence | DieSum | Collective | ExpertExchange | Launch | HostCopy | Overhead
 """The operators between kernels. Each runs alone, so it takes the same time wherever it stands."""

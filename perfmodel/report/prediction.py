@@ -37,6 +37,9 @@ _METRIC_LABELS = {
     "weight_bytes": "Weights on a device",
     "kv_cache_bytes": "KV cache on a device",
     "kv_bytes_per_token": "KV bytes per token",
+    "state_bytes": "Recurrent state of a sequence",
+    "ttft_ms": "Time to the first token, ms",
+    "bubble_share": "Share of the time in pipeline bubbles",
     "memory_needed_bytes": "DRAM needed",
     "memory_capacity_bytes": "DRAM on the chip",
     "dram_bytes": "DRAM traffic",
@@ -113,7 +116,11 @@ def print_prediction(report: Mapping[str, Any]) -> None:
     out = console()
     print_inputs(out, report)
     print_outcome(out, report)
-    metrics = ((label, units.by_name(name, report[name])) for name, label in _METRIC_LABELS.items() if name in report)
+    metrics = (
+        (label, units.by_name(name, report[name]))
+        for name, label in _METRIC_LABELS.items()
+        if name in report and (report[name] or name != "state_bytes")
+    )
     print_table(out, ("Figure", "Value"), metrics, " r")
     operators = (
         (name, units.duration(time_s), units.percent(time_s / report["time_s"])) for name, time_s in _operators(report)

@@ -2,11 +2,13 @@
 
 from perfmodel.engine.program import Workload
 from perfmodel.workloads.kernels.attention import AttentionDecode, AttentionLatent, AttentionPrefill
-from perfmodel.workloads.kernels.collective import Collective
+from perfmodel.workloads.kernels.collective import Collective, TokenExchange
 from perfmodel.workloads.kernels.gemm import Gemm
 from perfmodel.workloads.kernels.moe import Moe
 from perfmodel.workloads.kernels.operators import Operators
-from perfmodel.workloads.llm.requests import LlmBatch, LlmServing
+from perfmodel.workloads.llm.requests import LlmBatch
+from perfmodel.workloads.llm.serving import LlmServing
+from perfmodel.workloads.llm.training import LlmTraining
 from perfmodel.workloads.llm.step import LlmStep
 from perfmodel.workloads.networks.conv import Conv
 from perfmodel.workloads.networks.graph import Graph
@@ -26,6 +28,7 @@ WORKLOADS: dict[str, type[Workload]] = {
         LlmStep,
         LlmBatch,
         LlmServing,
+        LlmTraining,
         Graph,
         Gemm,
         Conv,
@@ -34,6 +37,7 @@ WORKLOADS: dict[str, type[Workload]] = {
         AttentionLatent,
         Moe,
         Collective,
+        TokenExchange,
         BulkRead,
         Stream,
         LoadedLatency,

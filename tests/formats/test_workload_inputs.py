@@ -47,7 +47,9 @@ def test_reference_configs_are_counted_exactly_and_equal_their_presets(reference
     for row in reference_rows("workloads/configs/parameter_counts.csv"):
         model = dataclasses.replace(load_model(reference / "workloads/configs" / row["file"]), notes=())
         assert model.parameters == int(row["total_params"])
-        assert model == MODELS.get(model.name, model)
+        shapes = tuple(layer._replace(stored=()) for layer in model.layers)
+        preset = dataclasses.replace(MODELS.get(model.name, model), unquantised=())
+        assert model.name not in MODELS or preset == dataclasses.replace(model, layers=shapes, checkpoint=None)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +77,8 @@ def test_a_hub_id_is_fetched_only_where_no_folder_has_its_name(write, monkeypatc
         return str(path)
 
     monkeypatch.setitem(sys.modules, "huggingface_hub", types.SimpleNamespace(hf_hub_download=download))
-    assert (load_model("maker/tiny", tmp_path).name, asked) == ("maker/tiny", [("maker/tiny", "config.json")])
+    assert load_model("maker/tiny", tmp_path).name == "maker/tiny"
+    assert asked == [("maker/tiny", "config.json"), ("maker/tiny", "hf_quant_config.json")]
     for name, message in (("maker/secret", "401: gated"), ("cache/other", "no model at")):
         with pytest.raises(pm.InputError, match=message):
             load_model(name, tmp_path)
@@ -101,11 +104,11 @@ def test_a_hub_id_is_fetched_only_where_no_folder_has_its_name(write, monkeypatc
         ({"kv_lora_rank": 512}, "qk_rope_head_dim is missing"),
         ({"layer_types": ["full_attention"]}, "one entry for each of the 2 layers"),
         ({"layer_types": ["sliding_attention"] * 2}, "sliding_window is missing"),
-        ({"layer_types": ["linear_attention"] * 2}, "layers of type 'linear_attention'"),
-        ({"mamba_d_state": 16}, "state-space"),
-        ({"index_topk": 2048}, "sparse attention"),
-        ({"attention_chunk_size": 8192}, "chunked attention"),
-        ({"hidden_act": "gelu", "model_type": "new"}, "other than SwiGLU"),
+        ({"layer_types": ["linear_attention"] * 2}, "layers without attention"),
+        ({"mamba_d_state": 16}, "do not understand mamba_d_state"),
+        ({"index_topk": 2048}, "index_n_heads is missing"),
+        ({"layer_types": ["novel"] * 2}, "layers of type 'novel'"),
+        ({"hidden_act": "gelu", "model_type": "novel"}, "other than SwiGLU"),
     ],
 )
 def test_a_config_that_would_be_misread_is_refused(write, changes, message):

@@ -58,6 +58,8 @@ class DataSheet:
     tdp_w: float | None = None
     link_gb_s: float | None = None
     host_gb_s: float | None = None
+    devices_per_node: int | None = None
+    network_gb_s: float | None = None
     d2d_gb_s: float | None = None
     die_mm2: float | None = None
     assumed: frozenset[str] = frozenset()

@@ -58,10 +58,28 @@ def add_links(draft: Draft) -> None:
         draft.assume("link.bandwidth_gb_s", rate_gb_s, (PCIE_GB_S[0], 2 * rate_gb_s), note)
     if sheet.host_gb_s is not None:
         draft.state("link.host_gb_s", sheet.host_gb_s, "host_gb_s", "each way")
+    _add_network(draft)
     if sheet.die_count > 1:
         draft.figures |= sheet.die_links
         if sheet.d2d_gb_s is not None:
             _fit_die_links(draft, sheet.d2d_gb_s)
+
+
+def _add_network(draft: Draft) -> None:
+    for key, name, usual, ends, note in (
+        ("devices_per_node", "devices_per_node", 8, None, "the usual server"),
+        ("network_gb_s", "bandwidth_gb_s", 50, (25, 100), "400 Gb/s for each device, as is usual"),
+    ):
+        if (value := getattr(draft.sheet, key)) is not None:
+            draft.state(f"network.{name}", value, key, factor=1)
+        else:
+            draft.assume(f"network.{name}", usual, ends, note)
+    for name, usual, ends in (
+        ("latency_us", 5, (2, 15)),
+        ("message_ns", 100, (20, 400)),
+        ("efficiency", 0.9, (0.7, 1)),
+    ):
+        draft.assume(f"network.{name}", usual, ends, "usual for InfiniBand")
 
 
 def _fit_die_links(draft: Draft, rate_gb_s: float) -> None:

@@ -70,7 +70,9 @@ def with_population(chip: Chip, measured: Sequence[Chip], twin: Chip | None = No
         profiles[name] = _pooled_profile(own or origin_of(nearest.chip).own_profiles[name], lenders, is_own=bool(own))
     for name, nearest in servers.items():
         is_common = sum(name in _servers(lender.chip) for lender in lenders) > 1
-        if default in profiles and (is_common or name in libraries or (name in profiles and not is_measured)):
+        is_wanted = is_common or name in libraries or name in _measured_software(nearest.chip, "llm-training")
+        is_own = is_measured and name in _servers(chip)
+        if default in profiles and not is_own and (is_wanted or (name in profiles and not is_measured)):
             profiles[name] = _on_kernels(profiles[default], nearest, name)
     for name, nearest in (libraries | servers).items():
         if name in profiles and not any(table.software == name for fit in fits for table in fit.tables):
@@ -100,7 +102,7 @@ def _libraries(chip: Chip) -> list[str]:
 
 def _servers(chip: Chip) -> list[str]:
     """Those that were timed only as a whole, and started from another profile's kernels."""
-    return sorted(_measured_software(chip, "llm-serving", "llm-batch") - set(_libraries(chip)))
+    return sorted(_measured_software(chip, "llm-serving", "llm-batch", "llm-training") - set(_libraries(chip)))
 
 
 def _pooled_profile(base: Profile, lenders: Sequence[_Lender], is_own: bool) -> Profile:

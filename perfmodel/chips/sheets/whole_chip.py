@@ -16,7 +16,7 @@ from perfmodel.components.compute import MATRIX_UNIT_BITS
 
 _NOT_LENT = frozenset(
     {"software", "issue", "occupancy", "lds", *CACHE_LEVELS, "scalar_cache", "instruction_cache", "tlb"}
-    | {"noc", "niu", "d2d", "area.spare_d2d_links"}
+    | {"network", "noc", "niu", "d2d", "area.spare_d2d_links"}
     | {"dram.queue_bursts", "dram.bank_groups", "dram.group_gap_ns", "dram.interleave_bytes"}
     | {f"compute.{unit}_ops_per_cycle" for unit in MATRIX_UNIT_BITS}
 )

@@ -33,7 +33,7 @@ class Bound(NamedTuple):
     q_heads: Scalar
     kv_heads: Scalar
     head_dim: Scalar
-    window: float
+    window: Scalar
     token_elements: Scalar
     """In the cache, for one token of one sequence."""
     latent: float
@@ -74,7 +74,7 @@ def bind(rates: Rates, kept: Residency, layer: Attention) -> Bound:
     return Bound(
         layer.batch, layer.new_tokens, layer.cached_tokens, layer.mean_keys,
         layer.q_heads, layer.kv_heads, layer.head_dim,
-        window=layer.window or NO_WINDOW,
+        window=NO_WINDOW if layer.window is None else layer.window,
         token_elements=token_elements,
         latent=float(latent is not None),
         key_bytes=expanded_elements * element_bytes(dtype) if expanded else token_bytes,

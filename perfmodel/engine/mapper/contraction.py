@@ -70,7 +70,7 @@ def bind(rates: Rates, kept: Residency, product: Contraction) -> Bound:
     return Bound(
         product.batch, product.m, product.n, product.k, shares[0], shares[1], shares[2],
         input_width_bytes=element_bytes(product.input_dtype),
-        weight_width_bytes=element_bytes(product.weight_dtype),
+        weight_width_bytes=product.stored_bytes or element_bytes(product.weight_dtype),
         output_width_bytes=result_bytes(product.dtype),
         input_share=product.input_share,
         output_share=product.output_share,

@@ -12,6 +12,9 @@ from perfmodel.engine.residency import Residency, spilled_bytes
 from perfmodel.operators.kinds import Contraction
 from perfmodel.operators.network_kernels import FusedAttention, NetworkKernel, TiledProduct, Traffic
 
+HANDOVER = 0.25
+"""A convolution runs wholly on the vector units once the matrix units would take this much longer."""
+
 
 def look_up_rates(rates: Rates, dtype: str) -> None:
     """Call this before a scan over `demand`, as `rates` keeps what it works out, and must not keep a scan's values."""
@@ -90,7 +93,9 @@ def _product_demand(rates: Rates, kept: Residency, dtype: str, kernel: TiledProd
     return _with_traffic(rates, kept, own, kernel.beside)
 
 
-def _with_best_mapping(rates: Rates, plain: Demand, bound: contraction.Bound, kernel: TiledProduct, is_narrow: bool) -> Demand:
+def _with_best_mapping(
+    rates: Rates, plain: Demand, bound: contraction.Bound, kernel: TiledProduct, is_narrow: bool
+) -> Demand:
     """A product with weights runs as `gemm` does. Libraries have more kernels for convolutions and stacks of small
     products, whose results are often narrow, and the quickest of these is taken:
 
@@ -118,12 +123,14 @@ def _with_best_mapping(rates: Rates, plain: Demand, bound: contraction.Bound, ke
     tiled = jnp.where(kernel.alignment < least_row, tiled / software.unaligned_efficiency, tiled)
     direct_ops = 2 * kernel.count * m * n * k
     busy, efficiency = direct_ops * rates.cycles_per_vector_op, software.direct_convolution_efficiency * gradient
-    is_direct = convolves & (kernel.count > 1) & (busy < tiled * efficiency)
+    direct = jnp.where(convolves & (kernel.count > 1), busy / efficiency, 2 * tiled)
+    # The work passes from one unit to the other over a short range, so that its energy does not jump.
+    cycles_taken, direct_share = smaller(tiled, direct), jnp.clip((tiled / direct - 1) / HANDOVER, 0.0, 1.0)
     return plain._replace(
-        matrix_cycles=jnp.where(is_direct, 0.0, tiled),
-        matrix_ops=jnp.where(is_direct, 0.0, plain.matrix_ops),
-        vector_ops=jnp.where(is_direct, direct_ops, plain.vector_ops),
-        job_cycles=jnp.where(is_direct, busy / efficiency - busy, 0.0),
+        matrix_cycles=(1 - direct_share) * cycles_taken,
+        matrix_ops=(1 - direct_share) * plain.matrix_ops,
+        vector_ops=plain.vector_ops + direct_share * direct_ops,
+        job_cycles=direct_share * (cycles_taken - busy),
     )
 
 

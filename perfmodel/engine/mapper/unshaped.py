@@ -1,4 +1,4 @@
-"""Maps operators that have no tiles: a user's own, element-wise work, and gathers."""
+"""Maps operators that have no tiles: a user's own, element-wise work, gathers and recurrences."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,10 @@ from perfmodel.components.numerics import Scalar
 from perfmodel.engine.demand import Demand
 from perfmodel.engine.mapper.rates import Rates, dram_cost_of
 from perfmodel.engine.residency import Residency, spilled_bytes
-from perfmodel.operators.kinds import Elementwise, Gather, Unshaped
+from perfmodel.operators.kinds import Elementwise, Gather, Recurrence, Unshaped
+
+CHUNKED_SCAN_EFFICIENCY = 0.1
+"""Of a product's rate. It is assumed: a chunk's products are small, and take several kernels."""
 
 
 class Bound(NamedTuple):
@@ -68,6 +71,21 @@ def elementwise_demand(rates: Rates, kept: Residency, operator: Elementwise) -> 
         read_bytes=operator.inputs * far_bytes,
         write_bytes=operator.outputs * far_bytes,
     )
+
+
+def recurrence_demand(rates: Rates, kept: Residency, operator: Recurrence) -> Demand:
+    state_bytes, tensor_bytes, operations = (each * rates.per_die for each in operator[:3])
+    far_bytes = spilled_bytes(rates.machine, tensor_bytes / 2, kept.activation_bytes)
+    demand = Demand(
+        level_bytes=(2 * state_bytes * kept.remote_share + tensor_bytes,) * len(rates.machine.levels),
+        dram=rates.dram_cost("memory_efficiency", "bf16"),
+        read_bytes=state_bytes * kept.missing_share + far_bytes,
+        write_bytes=state_bytes * kept.missing_share + far_bytes,
+    )
+    if not operator.chunked:
+        return demand._replace(vector_ops=operations)
+    cycles = operations * rates.per_core * rates.cycles_per_op("bf16") / CHUNKED_SCAN_EFFICIENCY
+    return demand._replace(matrix_cycles=cycles, matrix_ops=operations)
 
 
 def gather_demand(rates: Rates, kept: Residency, operator: Gather) -> Demand:

@@ -130,8 +130,8 @@ def _measured_on(name: str, fit: FitRecord) -> FitRecord:
 
 
 def _defaults(figures: dict[str, Figure]) -> dict[str, Figure]:
-    """The prices that a budget leaves out."""
-    stated = {path.partition(".")[0] for path in figures}.intersection(BUDGET_COMPONENTS)
+    """The prices that a budget leaves out, and the figures that a network does."""
+    stated = {path.partition(".")[0] for path in figures}.intersection((*BUDGET_COMPONENTS, "network"))
     return {
         path: Figure(field.default, note="left out, so it takes the default")
         for name in sorted(stated)

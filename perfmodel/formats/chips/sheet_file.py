@@ -35,6 +35,8 @@ _NUMBERS = {
     "link_gb_s": _GB_S,
     "host_gb_s": _GB_S,
     "d2d_gb_s": _GB_S,
+    "devices_per_node": Quantity("count", "devices", 1, 2**16),
+    "network_gb_s": _GB_S,
     "die_mm2": Quantity("size", "mm2", 1, 1e5),
 }
 _EXAMPLES = {

@@ -1,42 +1,63 @@
 """Reads a model: a preset, a Hugging Face `config.json`, or a model's id on the Hub."""
 
+import dataclasses
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from perfmodel.errors import InputError, located, quoted
 from perfmodel.formats.documents import as_table, as_text, find, read_json
 from perfmodel.formats.models.config_fields import Config
-from perfmodel.formats.models.model_families import FAMILIES, Family
-from perfmodel.formats.models.model_layers import read_layers, refuse_unmodelled
-from perfmodel.workloads.llm.decoder import Decoder, Layer, Part
+from perfmodel.formats.models.model_families import FAMILIES, UNMODELLED, Family
+from perfmodel.formats.models.model_layers import read_layers
+from perfmodel.formats.models.quantisation import UnknownFormatError, quantised
+from perfmodel.formats.models.small_parameters import small_parameters
+from perfmodel.formats.models.unread_keys import EXPORT_ADVICE, refuse_encoders, refuse_unread
+from perfmodel.workloads.llm.decoder import Decoder
 from perfmodel.workloads.llm.presets import MODELS
 
 _HUB_ID = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}")
-_MODULES: dict[Part, str] = {
-    "attention": "self_attn", "router": "router|gate", "embedding": "embed_tokens", "lm_head": "lm_head",
-}  # fmt: skip
+_LANGUAGE_MODELS = ("thinker_config", "text_config", "llm_config", "language_config")
+_FILES_BESIDE = ("hf_quant_config.json", "quantize_config.json", "quant_config.json")
 
 
 def load_model(model: object, beside: Path = Path()) -> Decoder:
     """An id such as `openai/gpt-oss-20b` is asked of the Hub only if no folder here has its first name."""
+    if isinstance(model, Decoder):
+        return model
+    if isinstance(model, Mapping):
+        return _decoder(as_text("name", model.get("name", model.get("model_type", "model"))), dict(model), {})
     if isinstance(model, str) and model.lower() in MODELS:
         return MODELS[model.lower()]
     is_id = isinstance(model, str) and _HUB_ID.fullmatch(model) and not model.lower().endswith(".json")
     if is_id and not (beside / str(model)).parent.exists():
-        path, name = _from_hub(str(model)), str(model)
+        path, name = _from_hub(str(model), "config.json"), str(model)
+        with suppress(InputError):  # it lands beside the config, if there is one
+            _from_hub(name, _FILES_BESIDE[0])
     else:
         path = find("model", model, dict.fromkeys(MODELS, Path()), beside)
         path = path / "config.json" if path.is_dir() else path
         name = path.absolute().parent.name if path.name == "config.json" else path.stem
+    document, stated = read_json(path), _quantisation_beside(path)
+    with located(path):
+        return _decoder(as_text("the file's name", name), as_table("a model's config", document), stated)
+
+
+def _quantisation_beside(config: Path) -> dict[str, Any]:
+    """That of config.json is hf_quant_config.json, and that of NAME_config.json is NAME_hf_quant_config.json."""
+    paths = (config.with_name(config.name.removesuffix("config.json") + name) for name in _FILES_BESIDE)
+    if not config.name.endswith("config.json") or (path := next(filter(Path.is_file, paths), None)) is None:
+        return {}
     document = read_json(path)
     with located(path):
-        fields = as_table("a model's config", document)
-        if "text_config" in fields:
-            fields |= as_table("text_config", fields["text_config"])
-        return _decoder(as_text("the file's name", name), Config(fields))
+        table = as_table("it", document)
+        usual = dict(zip(_FILES_BESIDE[1:], ("gptq", "awq"), strict=True)).get(path.name)
+        return ({"quant_method": usual} if usual else {}) | as_table("quantization", table.get("quantization", table))
 
 
-def _from_hub(model_id: str) -> Path:
+def _from_hub(model_id: str, file: str) -> Path:
     try:
         import huggingface_hub
     except ImportError:
@@ -45,7 +66,7 @@ def _from_hub(model_id: str) -> Path:
             'pip install ".[hub]"'
         ) from None
     try:
-        return Path(huggingface_hub.hf_hub_download(model_id, "config.json"))
+        return Path(huggingface_hub.hf_hub_download(model_id, file))
     except Exception as error:  # the client's errors, and those of its HTTP library, have no common base
         reason = " ".join(str(error).split())[:300]
         raise InputError(
@@ -54,27 +75,46 @@ def _from_hub(model_id: str) -> Path:
         ) from None
 
 
-def _decoder(name: str, config: Config) -> Decoder:
-    refuse_unmodelled(config)
-    hidden, vocab, notes = config.count("hidden_size"), config.count("vocab_size"), []
-    family = FAMILIES.get(str(config.get("model_type")).removesuffix("_text"))
+def _decoder(name: str, whole: dict[str, Any], beside: Mapping[str, Any]) -> Decoder:
+    fields, own = whole, whole
+    while key := next((key for key in _LANGUAGE_MODELS if own.get(key) is not None), None):
+        own = as_table(key, own[key])
+        fields = fields | own
+    refuse_encoders(fields)
+    kind, notes = str(fields.get("model_type")).removesuffix("_text"), []
+    if kind in UNMODELLED:
+        raise InputError(f"model_type {quoted(kind)} has {UNMODELLED[kind]}, which we do not model. {EXPORT_ADVICE}")
+    if kind == "falcon" and "num_kv_heads" in fields:  # transformers also writes the number that results
+        fields = fields | {"num_key_value_heads": None}
+    family = FAMILIES.get("llama" if kind.startswith("llava") else kind)
     if family is None:
-        family, layout = _layout_of_unknown(config)
-        notes.append(f"model_type {quoted(config.get('model_type'))} is read as having {layout}'s layout.")
-    if config.has("quantization_config"):
-        notes.append("The config's quantisation type is not read: give it as an argument.")
-    if config.has("vision_config") or config.has("audio_config"):
-        notes.append("Only the language model is counted, not the towers for images or sound.")
-    if config.get("num_nextn_predict_layers") or config.get("use_mtp"):
-        notes.append("The layers for predicting further tokens are not counted.")
+        family, layout = _layout_of_unknown(Config(fields))
+        notes.append(f"model_type {quoted(fields.get('model_type'))} is read as having {layout}'s layout.")
+    if "hidden_size" in family.defaults and own is whole:  # only a model inside another leaves out its main sizes
+        family = family._replace(defaults={})
+    config = Config(fields, family.defaults)
+    hidden, vocab = config.count("hidden_size"), config.count("padded_vocab_size", 0) or config.count("vocab_size")
     layers = read_layers(config, family, hidden)
-    max_tokens = config.count("max_position_embeddings", None if family.learned_positions else 0)
-    small = sum(_small_parameters(config, family, hidden, layer) for layer in layers) + hidden * (
-        1 + family.norm_biases
-    )
-    small += max_tokens * hidden * family.learned_positions + vocab * ("lm_head" in family.biases)
-    tied = config.flag("tie_word_embeddings", family.tied)
-    return Decoder(name, hidden, vocab, layers, small, tied, max_tokens or None, _unquantised(config), tuple(notes))
+    small = small_parameters(config, family, hidden, vocab, layers)
+    max_tokens, tied = config.count("max_position_embeddings", 0), config.flag("tie_word_embeddings", family.tied)
+    if config.count("word_embed_proj_dim", hidden) != hidden:
+        raise InputError("word_embed_proj_dim makes the embedding narrower than the layers, which we do not model.")
+    refuse_unread(config, own.keys() - {"vocab_size"}, is_known=not notes)
+    if own is not whole or config.has("vision_config"):
+        notes.append("Only the language model is counted, not the towers for images or sound.")
+    if config.get("num_nextn_predict_layers") or config.get("use_mtp") or config.get("mtp_num_hidden_layers"):
+        notes.append("The layers for predicting further tokens are not counted.")
+    model = Decoder(name, hidden, vocab, layers, small, tied, max_tokens or None, notes=tuple(notes))
+    stated = as_table("quantization_config", fields.get("quantization_config") or fields.get("quantization") or {})
+    if not (stated := stated | dict(beside)):
+        return model
+    try:
+        with located("its quantisation"):
+            is_beside = "experts beside" in family.quirks and model.experts is not None
+            layers, checkpoint = quantised(stated, config.get("expert_dtype"), layers, hidden, experts_beside=is_beside)
+    except UnknownFormatError as error:
+        return dataclasses.replace(model, unread_quantisation=str(error))
+    return dataclasses.replace(model, layers=layers, checkpoint=checkpoint)
 
 
 def _layout_of_unknown(config: Config) -> tuple[Family, str]:
@@ -85,33 +125,5 @@ def _layout_of_unknown(config: Config) -> tuple[Family, str]:
         return FAMILIES["gpt2"], "GPT-2"
     raise InputError(
         f"model_type {quoted(config.get('model_type'))} has a feed-forward network other than SwiGLU "
-        f"({quoted(activation)}), and the config does not say whether it is gated. Set model_type to gemma if it is, "
-        "or to gpt_neox if not."
+        f"({quoted(activation)}), and the config does not say whether it is gated. {EXPORT_ADVICE}"
     )
-
-
-def _small_parameters(config: Config, family: Family, hidden: int, layer: Layer) -> int:
-    """Of one layer. Like the makers' own counts, it leaves out DeepSeek's routing corrections."""
-    heads, ffn = layer
-    biases = {*family.biases, *family.stated_biases * config.flag("attention_bias"), *["ffn"] * config.flag("mlp_bias")}
-    qk_norm = family.qk_norm
-    if config.flag("use_qk_norm"):
-        qk_norm = "layer" if config.get("qk_norm_type") == "per_layer" else "head"
-    total = family.layer_norms * hidden * (1 + family.norm_biases) + heads.queries * family.sinks
-    total += {None: 0, "head": 2 * heads.dim, "layer": (heads.queries + heads.kv) * heads.dim}[qk_norm]
-    if heads.latent is not None:
-        total += (heads.latent.q_rank or 0) + heads.latent.kv_rank
-    total += ("qkv" in biases) * heads.matrices(hidden)[0].outputs + ("out" in biases) * hidden
-    ups = 1 + ffn.gated
-    if ffn.experts is None:
-        return total + ("ffn" in biases) * (ups * ffn.width + hidden)
-    each_expert = ("ffn" in biases) * (ups * ffn.experts.width + hidden)
-    each_expert += "router" in biases or config.flag("use_routing_bias")
-    shared_gate = hidden * bool(config.fields.get("shared_expert_intermediate_size"))
-    return total + ffn.experts.number * each_expert + shared_gate
-
-
-def _unquantised(config: Config) -> tuple[Part, ...]:
-    listed = as_table("quantization_config", config.get("quantization_config", {})).get("modules_to_not_convert")
-    modules = [str(each).rpartition(".")[2] for each in listed] if isinstance(listed, list) else []
-    return tuple(part for part, names in _MODULES.items() if any(re.fullmatch(names, each) for each in modules))

@@ -1,111 +1,116 @@
-"""The layers that a model's config describes. What the model would time wrongly is refused by name."""
+"""The layers that a model's config describes: which mixer and which feed-forward network each has."""
 
-import re
+from typing import Any
 
 from perfmodel.errors import InputError, quoted
+from perfmodel.formats.documents import as_table
 from perfmodel.formats.models.config_fields import Config
+from perfmodel.formats.models.model_attention import read_heads
 from perfmodel.formats.models.model_families import Family
-from perfmodel.workloads.llm.decoder import Experts, Ffn, Heads, Latent, Layer
+from perfmodel.formats.models.model_ffn import dense_ffn, routed_ffn, routed_layers
+from perfmodel.formats.models.model_recurrence import read_recurrence
+from perfmodel.workloads.llm.layers import Ffn, Heads, Layer
 
 MOST_LAYERS = 4096
-_UNMODELLED = {
-    "chunked attention": "attention_chunk_size",
-    "an encoder": "is_encoder_decoder|add_cross_attention|cross_attention_layers",
-    "state-space or convolution layers": r"\w*(mamba|ssm|conv)_\w+|state_size|hybrid_override_pattern|lru_width",
-    "linear attention": r"linear_\w+|attn_type_list|full_attention_interval",
-    "sparse attention": r"index_topk|sparse_attention\w*|keep_window_size",
-    "layers of differing shapes": "block_configs|ffn_multipliers|global_head_dim|swa_\\w+|per_layer_config",
-    "a cache shared between layers": "num_kv_shared_layers|cla_share_factor",
-    "embeddings for each layer": "hidden_size_per_layer_input",
-    "experts of another design": r"zero_expert_num|moe_latent_size|parallel_attn_mlp_res|ffn_config|kv_channels",
-    "layers that run several times": "H_cycles|total_ut_steps",
+_KINDS_BY_NAME = {
+    "full": "full_attention attention global * deepseek_sparse_attention indexed_attention minimax_m3_sparse",
+    "local": "sliding_attention chunked_attention local compressed_sparse_attention heavily_compressed_attention",
+    "recurrent": "linear_attention mamba conv M",
+    "both": "hybrid",
+    "dense": "mlp -",
+    "routed": "moe E",
 }
-_WINDOWED = {"full_attention": False, "sliding_attention": True}
-
-
-def refuse_unmodelled(config: Config) -> None:
-    found = {
-        feature: key
-        for feature, keys in _UNMODELLED.items()
-        for key, value in reversed(config.fields.items())
-        if value and re.fullmatch(keys, key)
-    }
-    kinds = config.get("layer_types")
-    if others := [kind for kind in kinds if str(kind) not in _WINDOWED] if isinstance(kinds, list) else []:
-        found[f"layers of type {quoted(others[0])}"] = "layer_types"
-    if found:
-        features = " and ".join(f"{feature} ({key})" for feature, key in found.items())
-        raise InputError(f"this model has {features}, which we do not model. Describe it as operators instead.")
+_KINDS = {name: kind for kind, names in _KINDS_BY_NAME.items() for name in names.split()}
 
 
 def read_layers(config: Config, family: Family, hidden: int) -> tuple[Layer, ...]:
-    if (layers := config.count("num_hidden_layers")) > MOST_LAYERS:
+    listed = config.get("layers_block_type") or config.get("hybrid_override_pattern")
+    layers = config.count("num_hidden_layers", len(listed) if isinstance(listed, list | str) else None)
+    if layers > MOST_LAYERS:
         raise InputError(f"num_hidden_layers is {layers:,}, and the limit is {MOST_LAYERS:,}.")
-    heads, routed = _heads(config, hidden), _routed_layers(config, layers)
-    # GPT-2 leaves its width out, and means four times the hidden size.
-    usual_width = 4 * hidden if "n_embd" in config.fields else None
-    ffns = {True: _routed_ffn(config, family)} if any(routed) else {}
-    if not all(routed):
-        ffns[False] = Ffn(config.count("intermediate_size", usual_width), family.gated)
-    windows = _windows(config, family, layers)
-    return tuple(Layer(heads._replace(window=window), ffns[each]) for window, each in zip(windows, routed, strict=True))
+    if (blocks := config.for_each_layer("block_configs", layers)) is not None:
+        return tuple(_searched_layer(config, hidden, as_table("block_configs", block)) for block in blocks)
+    kinds, routed, found = _kinds(config, family, layers), routed_layers(config, family, layers), []
+    is_single = not {"one part a layer", "recurrence alone"}.isdisjoint(family.quirks)
+    for place, kind in enumerate(kinds):
+        attends, recurs = kind in ("full", "local", "both"), kind in ("recurrent", "both")
+        own = config.of_layer(place)
+        heads = read_heads(own, family, hidden, place, layers, local=kind == "local") if attends else None
+        ffn = None
+        if kind == "routed" or (routed[place] and not is_single):
+            ffn = routed_ffn(own, family, place)
+        elif kind == "dense" or not is_single:
+            ffn = dense_ffn(own, family, hidden, place, layers)
+        recurrent = read_recurrence(config, family, hidden)[0] if recurs else None
+        found.append(Layer(heads, ffn, recurrent, config.count("hidden_size_per_layer_input", 0, least=0)))
+    return tuple(found)
 
 
-def _heads(config: Config, hidden: int) -> Heads:
-    queries = config.count("num_attention_heads")
-    if config.get("kv_lora_rank"):
-        rope_dim, q_rank = config.count("qk_rope_head_dim", least=0), config.count("q_lora_rank", 0, least=0)
-        latent = Latent(q_rank or None, config.count("kv_lora_rank"), rope_dim, config.count("v_head_dim"))
-        return Heads(queries, queries, config.count("qk_nope_head_dim") + rope_dim, latent=latent)
-    kv = config.count("num_key_value_heads", 1 if config.flag("multi_query") else queries)
-    if queries % kv:
-        raise InputError(f"num_attention_heads ({queries}) must be a multiple of num_key_value_heads ({kv}).")
-    if not config.has("head_dim") and hidden % queries:
-        raise InputError(f"hidden_size ({hidden}) is no multiple of num_attention_heads ({queries}). Add head_dim.")
-    dim = config.count("head_dim", hidden // queries)
-    if config.count("v_head_dim", dim) != dim:
-        raise InputError("this model has values of another width than its keys (v_head_dim), which we do not model.")
-    return Heads(queries, kv, dim)
+def _kinds(config: Config, family: Family, layers: int) -> list[str]:
+    """For each layer, a key of `_KINDS_BY_NAME`."""
+    if "recurrence alone" in family.quirks or "recurrence beside attention" in family.quirks:
+        return ["recurrent" if "recurrence alone" in family.quirks else "both"] * layers
+    if isinstance(pattern := config.get("hybrid_override_pattern"), str) and not config.has("layers_block_type"):
+        if len(pattern) != layers:
+            raise InputError(f"hybrid_override_pattern must have a letter for each of the {layers} layers.")
+        return [_kind("hybrid_override_pattern", letter) for letter in pattern]
+    for key in ("layers_block_type", "layer_types", "attention_layers"):
+        if (names := config.for_each_layer(key, layers)) is not None:
+            kinds = [_kind(key, name) for name in names]
+            if "local" in kinds and not (config.get("sliding_window") or config.get("attention_chunk_size")):
+                raise InputError(
+                    f"{key} has {names[kinds.index('local')]}, but sliding_window is missing. Give its size."
+                )
+            return kinds
+    if (full := _attention_among_recurrences(config, family, layers)) is not None:
+        return ["full" if place in full else "recurrent" for place in range(layers)]
+    return ["local" if each else "full" for each in _windowed(config, family, layers)]
 
 
-def _windows(config: Config, family: Family, layers: int) -> list[int | None]:
-    kinds = config.for_each_layer("layer_types", layers)
-    if kinds is not None:
-        windowed = [_WINDOWED[kind] for kind in kinds]
-    elif not config.get("sliding_window") or not config.flag("use_sliding_window", True):
-        windowed = [False] * layers
-    elif period := config.count("sliding_window_pattern", family.window_period or 0):
-        windowed = [(place + 1) % period != 0 for place in range(layers)]
-    else:
-        windowed = [place >= config.count("max_window_layers", 0, least=0) for place in range(layers)]
-    if any(windowed) and not config.get("sliding_window"):
-        raise InputError("layer_types has sliding_attention, but sliding_window is missing. Give its size.")
-    return [config.count("sliding_window") if each else None for each in windowed]
+def _kind(key: str, name: Any) -> str:
+    if str(name) not in _KINDS:
+        raise InputError(f"{key} has layers of type {quoted(name)}, which we do not model.")
+    return _KINDS[name]
 
 
-def _routed_layers(config: Config, layers: int) -> list[bool]:
-    if config.count("num_local_experts", 0, least=0) <= 1:
-        if config.count("num_experts_per_tok", 0, least=0) > 1:
-            raise InputError("num_experts_per_tok is given, but not the number of experts (num_local_experts).")
+def _attention_among_recurrences(config: Config, family: Family, layers: int) -> list[int] | range | None:
+    if config.has("linear_attn_config.full_attn_layers"):
+        return [place for place in range(layers) if place + 1 in config.places("linear_attn_config.full_attn_layers")]
+    if config.has("full_attention_interval"):
+        return range(config.count("full_attention_interval") - 1, layers, config.count("full_attention_interval"))
+    if config.has("attn_layer_period"):
+        return range(config.count("attn_layer_offset", 0, least=0), layers, config.count("attn_layer_period"))
+    if config.has("full_attn_idxs"):
+        return config.places("full_attn_idxs")
+    return config.places("attn_layer_indices") if family.recurrence else None
+
+
+def _windowed(config: Config, family: Family, layers: int) -> list[bool]:
+    if (pattern := config.for_each_layer("hybrid_layer_pattern", layers)) is not None:
+        return list(map(bool, pattern))
+    if config.get("attention_chunk_size") and config.get("no_rope_layers"):
+        return list(map(bool, config.for_each_layer("no_rope_layers", layers) or ()))
+    has_window = config.get("sliding_window") and config.flag("use_sliding_window", True)
+    if not (has_window or config.get("attention_chunk_size")):
         return [False] * layers
-    if (kinds := config.for_each_layer("mlp_layer_types", layers)) is not None:
-        return [kind != "dense" for kind in kinds]
-    if isinstance(config.get("moe_layer_freq"), list):
-        return list(map(bool, config.for_each_layer("moe_layer_freq", layers) or ()))
-    first, dense = config.count("first_k_dense_replace", 0, least=0), config.get("mlp_only_layers", [])
-    if first > layers:
-        raise InputError(f"first_k_dense_replace ({first}) exceeds num_hidden_layers ({layers}).")
-    if not isinstance(dense, list):
-        raise InputError(f"mlp_only_layers must be a list, not {quoted(dense)}.")
-    every, step = config.count("moe_layer_freq", 1), config.count("decoder_sparse_step", 1)
-    return [at >= first and at % every == 0 and (at + 1) % step == 0 and at not in dense for at in range(layers)]
+    if isinstance(letters := config.get("sliding_window_pattern"), str) and letters and set(letters) <= set("LG"):
+        return [letters[place % len(letters)] == "L" for place in range(layers)]
+    if period := config.count("sliding_window_pattern", family.window_period or 0):
+        return [(place + 1) % period != 0 for place in range(layers)]
+    return [place >= config.count("max_window_layers", 0, least=0) for place in range(layers)]
 
 
-def _routed_ffn(config: Config, family: Family) -> Ffn:
-    number, top_k = config.count("num_local_experts"), config.count("num_experts_per_tok")
-    if top_k > number:
-        raise InputError(f"num_experts_per_tok ({top_k}) exceeds the number of experts ({number}).")
-    width = config.count("moe_intermediate_size" if config.has("moe_intermediate_size") else "intermediate_size")
-    shared_width = config.count("n_shared_experts", 0, least=0) * width
-    shared_width = config.count("shared_expert_intermediate_size", shared_width, least=0)
-    return Ffn(shared_width, family.gated, Experts(number, top_k, width))
+def _searched_layer(config: Config, hidden: int, block: dict[str, Any]) -> Layer:
+    """Nemotron-NAS gives each layer its own heads and width, and leaves some parts out."""
+    attention, ffn = (Config(as_table(f"block_configs' {key}", block.get(key))) for key in ("attention", "ffn"))
+    if attention.flag("replace_with_linear") or ffn.flag("replace_with_linear"):
+        raise InputError("block_configs has layers with replace_with_linear, which we do not model.")
+    queries, heads, width = config.count("num_attention_heads"), None, 0
+    if not attention.flag("no_op"):
+        kv = max(queries // attention.count("n_heads_in_group"), 1)
+        heads = Heads(
+            queries, kv, config.count("head_dim", hidden // queries), attention.count("window_length", 0) or None
+        )
+    if not ffn.flag("no_op"):
+        width = int(2 * ffn.ratio("ffn_mult", 4) * hidden / 3)
+    return Layer(heads, Ffn(width + -width % 256) if width else None)

@@ -13,6 +13,9 @@ OPERATION_RATES = {"tflops": 1e12, "throughput_gop_s": 1e9}
 """One quantity, which workloads report under either name, and the operations a second in each one's unit."""
 ELECTRICAL = ("power_w", "energy_j")
 """Measured beside the time, or in its place."""
+FIRST_TOKEN = "ttft_ms"
+OWN_SCATTER = (*ELECTRICAL, FIRST_TOKEN)
+"""Metrics beside the time, each of which has errors of its own."""
 BUS_BANDWIDTH = "bus bandwidth"
 
 # The metric that a column of each dimension is compared with, and the quantity in words.
@@ -51,6 +54,7 @@ _PART_OF_A_REQUEST = {
     "prefill": _any_of("ttft|ftl|first token|1st token|prefill|prompt|input|context|pp"),
     "decode": _any_of("tpot|itl|tbt|tpt|(inter|per|next|output) tok(en)?|token latency|decode|decoding|tg"),
 }
+_FIRST_TOKEN_WORDS = _any_of("ttft|ftl|first token|1st token")
 _OF_A_MODEL_ONLY = _any_of("ttft|first token|tpot|itl")
 _MOMENTS = _any_of(
     "timestamp|time stamp|ts|date|datetime|unix|utc|uptime|since|at$|created|"
@@ -75,14 +79,14 @@ _SHARES = _any_of("per (gpu|device|chip|user|request|seq|sequence|rank|core|sm|c
 class Target(NamedTuple):
     column: str
     metric: str
-    """`time_s`, `cycles`, a rate, or one of `ELECTRICAL`."""
+    """`time_s`, `cycles`, a rate, or one of `OWN_SCATTER`."""
     scale: float
     """How many of the metric's units one of the column's is."""
     meaning: str = ""
 
     @property
     def is_rate(self) -> bool:
-        return self.metric not in ("time_s", "cycles", *ELECTRICAL)
+        return self.metric not in ("time_s", "cycles", *OWN_SCATTER)
 
 
 class Predicted(NamedTuple):
@@ -128,7 +132,7 @@ def find_target(
     if named is not None:
         return _named(named, columns, found), []
     fitting = [each for each in found.values() if not (each.mismatch or each.doubt)]
-    fitting = [each for each in fitting if each.target.metric not in ELECTRICAL] or fitting
+    fitting = [each for each in fitting if each.target.metric not in OWN_SCATTER] or fitting
     has_rivals = len({each.target.metric for each in fitting}) > 1
     if has_rivals and any(each.target.is_rate for each in _best(fitting)) and (metrics := set(predicted.metrics())):
         metrics |= {"calls_per_s", *(OPERATION_RATES if metrics & OPERATION_RATES.keys() else ())}
@@ -212,10 +216,14 @@ def _candidate(table: Table, column: str, predicted: Predicted) -> _Candidate | 
     if predicted.workload == "collective" and unit.dimension == "bandwidth":
         quantity = BUS_BANDWIDTH if re.search(r"\bbus|busbw", stem) else "size / time"
     if predicted.workload == "llm-serving" and unit.dimension == "time":
-        quantity = "the time per output token"
+        is_first = _FIRST_TOKEN_WORDS.search(stem)
+        metric, quantity = (
+            (FIRST_TOKEN, "the time to the first token") if is_first else (metric, "the time per output token")
+        )
     metric_unit = split_unit(metric)[1]
     assert metric_unit is not None
     target = Target(column, metric, unit.size / metric_unit.size, f"{quantity}, in {unit.symbol}")
+    predicted = predicted._replace(parts=["prefill"]) if metric == FIRST_TOKEN else predicted
     mismatch = _mismatch(stem, unit, table.columns[column][0], predicted)
     return _Candidate(target, _rank(column, stem, predicted), mismatch, _doubt(table.heading(column), stem, unit))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from perfmodel.components.fields import Index, Quantity, Spec
+from perfmodel.components.fields import Flags, Index, Quantity, Spec
 from perfmodel.errors import InputError, all_faults, quoted
 from perfmodel.formats.documents import as_text
 from perfmodel.formats.tables.number_marks import Ambiguous, counts_in_thousands
@@ -107,7 +107,7 @@ def checked_column(table: Table, column: str, spec: Spec | None, scale: float = 
 
 
 def _value(table: Table, column: str, cell: str, spec: Spec | None, scale: float) -> Any:
-    if not cell and not (isinstance(spec, Index) and spec.optional):
+    if not cell and not (isinstance(spec, Flags) or (isinstance(spec, Index) and spec.optional)):
         raise InputError("the cell is empty. Fill it, or remove the row.")
     if spec is None:
         return as_text(column, cell)

@@ -17,7 +17,7 @@ from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError, located, quoted
 from perfmodel.formats.arguments import build_workload
 from perfmodel.formats.chips.profile_file import copied_profile, profile_for_framework, with_software
-from perfmodel.formats.tables.measured_column import ELECTRICAL, OPERATION_RATES, Target
+from perfmodel.formats.tables.measured_column import ELECTRICAL, FIRST_TOKEN, OPERATION_RATES, Target
 from perfmodel.formats.tables.measurements import FRAMEWORK, Measurements, frameworks
 from perfmodel.studies.validation.graph_batches import graph_rows, stacked_graphs
 from perfmodel.studies.validation.harnesses import harness_arguments
@@ -71,6 +71,8 @@ def compare_row(chip: Chip, rows: Rows, row: dict[str, Array], measured: Array) 
         ratio = prediction.time_s * 1e9 * component_of(chip, "compute", "a time in cycles").clock_ghz / measured
     elif metric in ELECTRICAL:
         return _compare_electrical(chip, prediction, metric, measured)
+    elif metric == FIRST_TOKEN:
+        return _compare_first_token(chip, workload, prediction, measured)
     elif metric == "calls_per_s":
         ratio = measured * prediction.time_s
     elif metric in prediction.metrics:
@@ -89,6 +91,12 @@ def _cold_roofline_s(chip: Chip, workload: Workload, prediction: Prediction) -> 
         return prediction._roofline_s
     cold: dict[str, Any] = {"warm_copies": None}
     return jnp.asarray(dataclasses.replace(workload, **cold).lower(chip).roofline_ns * 1e-9)
+
+
+def _compare_first_token(chip: Chip, workload: Any, prediction: Prediction, measured: Array) -> Compared:
+    """The plain answer is the roofline of one prompt's prefill."""
+    ratios = prediction.ttft_ms / measured, workload.least_prefill_ns(chip) * 1e-6 / measured
+    return Compared(jnp.log(ratios[0]), jnp.log(ratios[1]), prediction.fits)
 
 
 def _compare_electrical(chip: Chip, prediction: Prediction, metric: str, measured: Array) -> Compared:

@@ -12,7 +12,7 @@ from perfmodel.formats.arguments import workload_kind
 from perfmodel.formats.chips.chip_file import load_chip
 from perfmodel.formats.chips.profile_file import chip_running
 from perfmodel.formats.documents import PathLike
-from perfmodel.formats.tables.measured_column import ELECTRICAL, Target
+from perfmodel.formats.tables.measured_column import OWN_SCATTER, Target
 from perfmodel.formats.tables.measurements import Measurements, Selection, load_measurements
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX
 from perfmodel.studies.validation.batches import Batch, batches_of, compare, numbers_of, runnable
@@ -75,7 +75,7 @@ def batch_widths(batch: Batch) -> Widths:
 
 
 def electrical_metric(target: Target) -> str:
-    return target.metric if target.metric in ELECTRICAL else ""
+    return target.metric if target.metric in OWN_SCATTER else ""
 
 
 def _extremes(batch: Batch) -> dict[str, list[float]]:

@@ -10,9 +10,13 @@ from perfmodel.chips.origin import LEFT_OUT
 from perfmodel.chips.software import work_kind_of
 from perfmodel.engine.program import Workload
 from perfmodel.formats.arguments import arguments_of
+from perfmodel.formats.tables.measured_column import ELECTRICAL
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX
 
 _ROUNDING = 1e-5
+NEW_MODEL_SCATTER = 0.3
+"""In ln time: the least for a language model that a table lacks, unless its fit held whole models out. It is empirical,
+from serving expert models with a model held out (docs/accuracy.md)."""
 
 
 def matching_record(chip: Chip, workload: Workload, electrical: str = "") -> tuple[FitRecord, TableRecord] | None:
@@ -23,7 +27,7 @@ def matching_record(chip: Chip, workload: Workload, electrical: str = "") -> tup
         for fit in reversed(origin.fits)
         for table in fit.tables
         if (table.workload, table.electrical) == (workload.name, electrical)
-        and (electrical or table.software == origin.software(workload.work_kind))
+        and (electrical in ELECTRICAL or table.software == origin.software(workload.work_kind))
     ]
 
     def distance(candidate: tuple[FitRecord, TableRecord]) -> tuple[int, bool, bool]:
@@ -45,11 +49,15 @@ def scatter_of(chip: Chip, workload: Workload, electrical: str = "") -> float:
             matched[1],
             {f"{name}={value}" for name, value in (arguments_of(workload) | workload.regime()).items()},
         )
-        return next((each for label, each in table.scatter_by.items() if set(label.split()) <= chosen), table.scatter)
+        own = next((each for label, each in table.scatter_by.items() if set(label.split()) <= chosen), table.scatter)
+        is_new_model = "model" in table.choices and chosen.isdisjoint(
+            f"model={each}" for each in table.choices["model"]
+        )
+        return max(own, NEW_MODEL_SCATTER) if is_new_model and "model" not in table.held_out else own
     origin = origin_of(chip)
     tables = [table for fit in origin.fits for table in fit.tables] if workload.uses_dram else []
-    powers = [table for table in tables if table.electrical]
-    tables = powers if electrical and powers else [table for table in tables if not table.electrical]
+    powers = [table for table in tables if table.electrical in ELECTRICAL]
+    tables = powers if electrical in ELECTRICAL and powers else [table for table in tables if not table.electrical]
     alike = [table for table in tables if table.software == origin.software(workload.work_kind)]
     return median(table.scatter for table in alike or tables) if tables else 0.0
 

@@ -1,4 +1,4 @@
-"""The `collective` workload."""
+"""The `collective` and `expert-exchange` workloads."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
@@ -6,14 +6,16 @@ from typing import Any, ClassVar
 from jax import Array
 
 from perfmodel.chips.chip import Chip
+from perfmodel.components.dtypes import element_bytes, result_bytes
 from perfmodel.components.fields import choice, quantity
-from perfmodel.engine.devices import alone
-from perfmodel.engine.program import Program, Turn, Workload
+from perfmodel.engine.devices import alone, least_exchange_ns
+from perfmodel.engine.program import Block, Program, Turn, Workload
+from perfmodel.operators.kinds import ExpertExchange, Launch
 from perfmodel.workloads.common import count, data_type
 
 
 class Collective(Workload):
-    """One collective between like devices of a node.
+    """One collective between like devices, in one node or in several.
 
     `engine/devices.py` has the equation. One device pays nothing but the launch.
     """
@@ -30,6 +32,31 @@ class Collective(Workload):
 
     def lower(self, chip: Chip) -> Program:
         return alone(chip, self.op, self.size_bytes, self.devices)
+
+    def turns(self, blocks: Sequence[Any]) -> Iterator[Turn]:
+        return (turn._replace(devices=range(int(self.devices))) for turn in super().turns(blocks))
+
+
+class TokenExchange(Workload):
+    """The all-to-all of a layer of experts, as a step runs it: tokens to their experts' devices, or the results back."""
+
+    name: ClassVar[str] = "expert-exchange"
+    uses_dram: ClassVar[bool] = False
+    shape_arguments: ClassVar[tuple[str, ...]] = ("devices",)
+
+    tokens: Array = count("tokens on each device")
+    hidden: Array = count("elements of a token")
+    top_k: Array = count("experts of each token")
+    devices: Array = count("devices that share out the experts")
+    phase: str = choice("direction", ("dispatch", "combine"), default="dispatch")
+    dtype: str = data_type("type in which tokens are dispatched; results have 16 bits")
+
+    def lower(self, chip: Chip) -> Program:
+        combines = self.phase == "combine"
+        row_bytes = self.hidden * (result_bytes if combines else element_bytes)(self.dtype)
+        sent = ExpertExchange(self.tokens, row_bytes, self.top_k, self.devices, combines)
+        blocks = Block("call", {"launch": Launch()}), Block("exchange", {self.phase: sent})
+        return Program(blocks, least_exchange_ns(chip, sent), devices=self.devices)
 
     def turns(self, blocks: Sequence[Any]) -> Iterator[Turn]:
         return (turn._replace(devices=range(int(self.devices))) for turn in super().turns(blocks))

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
@@ -25,7 +26,15 @@ from perfmodel.workloads.llm.shard import EXACT, Shard, Types, is_one
 SUGGESTED_DEGREES = (2, 4, 8, 16, 32, 64)
 
 
-def _degree(noun: str) -> Any:
+def stored_weight_type(model: Decoder) -> str:
+    if model.unread_quantisation:
+        raise InputError(
+            f"{model.name} is quantised, but {model.unread_quantisation}. Give the type of its weights as an argument."
+        )
+    return model.checkpoint.main.weights if model.checkpoint else "bf16"
+
+
+def degree(noun: str) -> Any:
     """Left out, it is 1, and the program has no collectives to compile."""
     return quantity("count", noun, 1, 2**16, default=None)
 
@@ -39,10 +48,17 @@ class LlmWorkload(Workload):
     weight_dtype: str | None = data_type("type of the weights", default=None)
     activation_dtype: str | None = data_type("type of the inputs to the weights", default=None)
     kv_dtype: str | None = data_type("type of the KV cache", default=None)
-    tp: Array | None = _degree("devices that share each layer")
-    pp: Array | None = _degree("pipeline stages")
-    moe_ep: Array | None = _degree("devices that share out the experts")
+    tp: Array | None = degree("devices that share each layer")
+    pp: Array | None = degree("pipeline stages")
+    moe_ep: Array | None = degree("devices that share out the experts")
     placement: str = data_placement()
+    reserve_bytes: Array | None = quantity(
+        "size", "memory that the runtime keeps on each device", 0, 1e15, default=None, kw_only=True
+    )
+
+    @property
+    def reserved_bytes(self) -> Scalar:
+        return 0.0 if self.reserve_bytes is None else self.reserve_bytes
 
     @property
     @abc.abstractmethod
@@ -73,33 +89,32 @@ class LlmWorkload(Workload):
         for broken, message in self._rules():
             if jnp.any(broken):
                 raise InputError(
-                    message.format(*(1 if n is None else n.astype(int) for n in (self.tp, self.pp, self.moe_ep)))
+                    message.format_map(
+                        {name: np.asarray(each, int) for name, each in vars(self).items() if isinstance(each, Array)}
+                    )
                 )
 
     def _rules(self) -> Iterator[tuple[Any, str]]:
-        """Whether each is broken, and what to say, given tp, pp and moe_ep."""
-        model, layers = self.model, len(self.model.layers)
-        if self.tp is not None:
-            for queries in {layer.heads.queries for layer in model.layer_kinds}:
-                ways = ", ".join(
-                    str(each) for each in range(1, min(queries, SUGGESTED_DEGREES[-1]) + 1) if queries % each == 0
-                )
-                yield (
-                    queries % self.tp != 0,
-                    f"tp ({{0}}) must divide the model's {queries} query heads. Choose from: {ways}.",
-                )
+        """Whether each is broken, and what to say. An argument's name in braces stands for its value."""
         if self.pp is not None:
-            yield self.pp > layers, f"pp ({{1}}) must not exceed the model's {layers} layers."
-        if self.moe_ep is not None and model.experts is None:
-            yield self.moe_ep > 1, "moe_ep is {2}, but this model has no experts. Use tp or pp."
-        elif self.moe_ep is not None and model.experts is not None:
-            yield (
-                self.moe_ep > model.experts.number,
-                f"moe_ep ({{2}}) must not exceed the {model.experts.number} experts.",
-            )
-            if self.tp is not None:
-                uneven = (self.tp % self.moe_ep != 0) & (self.moe_ep % self.tp != 0)
-                yield uneven, "one of tp ({0}) and moe_ep ({2}) must divide the other."
+            layers = len(self.model.layers)
+            yield self.pp > layers, f"pp ({{pp}}) must not exceed the model's {layers} layers."
+        yield from self._split_rules("tp", "moe_ep")
+
+    def _split_rules(self, tp_name: str, ep_name: str) -> Iterator[tuple[Any, str]]:
+        """For the two arguments of these names."""
+        model, tp, ep = self.model, getattr(self, tp_name), getattr(self, ep_name)
+        the_tp, the_ep = (f"{name} ({{{name}}})" for name in (tp_name, ep_name))
+        for queries in {layer.heads.queries for layer in model.layer_kinds if layer.heads and tp is not None}:
+            ways = (each for each in range(1, min(queries, SUGGESTED_DEGREES[-1]) + 1) if queries % each == 0)
+            listed = ", ".join(map(str, ways))
+            yield queries % tp != 0, f"{the_tp} must divide the model's {queries} query heads. Choose from: {listed}."
+        if ep is not None and model.experts is None:
+            yield ep > 1, f"{ep_name} is {{{ep_name}}}, but this model has no experts. Use tp or pp."
+        elif ep is not None and model.experts is not None:
+            yield ep > model.experts.number, f"{the_ep} must not exceed the {model.experts.number} experts."
+            if tp is not None:
+                yield (tp % ep != 0) & (ep % tp != 0), f"one of {the_tp} and {the_ep} must divide the other."
 
     def exact_counts(self) -> dict[str, int]:
         shard = self.shard()
@@ -107,7 +122,8 @@ class LlmWorkload(Workload):
             "model_parameters": self.model.parameters,
             "devices": round(float(shard.stage_devices * shard.pp)),
             "weight_bytes": round(float(shard.weight_bytes)),
-            "kv_bytes_per_token": round(float(shard.cache_bytes(1.0))),
+            "kv_bytes_per_token": round(float(shard.cache_bytes(1.0) - shard.cache_bytes(0.0))),
+            "state_bytes": round(float(shard.cache_bytes(0.0))),
         }
 
     def notes(self) -> list[str]:
@@ -116,6 +132,8 @@ class LlmWorkload(Workload):
             notes.append(f"{length:,} tokens a sequence is more than the model's {self.model.max_tokens:,}.")
         if wide := [part for part in self.model.unquantised if element_bytes(self.types.weights) < 2]:
             notes.append(f"As in the model's own checkpoint, these stay in 16 bits: {', '.join(wide)}.")
+        if (checkpoint := self.model.checkpoint) is not None and self.types.weights == checkpoint.main.weights:
+            notes.append(f"The weights are as the checkpoint stores them, mostly in {checkpoint.main.weights}.")
         return notes
 
     def ways_to_fit(self, chip: Chip) -> list[str]:
@@ -148,6 +166,7 @@ class LlmWorkload(Workload):
         width, stages = round(float(shard.stage_devices)), round(float(shard.pp))
         block_of = {place: index for index, block in enumerate(blocks) for place in block.places}
         others = [index for index, block in enumerate(blocks) if not block.places]
+        pipeline = [index for index in others if blocks[index].name.endswith(PIPELINE)]
         stage = 0
 
         def turn(index: int, label: str = "") -> Turn:
@@ -156,7 +175,8 @@ class LlmWorkload(Workload):
         yield from map(turn, others[:2])
         for place in range(layers):
             if not is_one(shard.pp) and place * stages // layers > stage:
-                yield turn(next(index for index in others if blocks[index].name.endswith(PIPELINE)))
+                yield turn(pipeline[0])
                 stage += 1
             yield turn(block_of[place], f"layer{place}.")
-        yield turn(others[-1])
+        for index in (each for each in others[2:] if each not in pipeline):
+            yield from [turn(index)] * round(blocks[index].call_repeats)

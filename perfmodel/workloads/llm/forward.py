@@ -1,7 +1,6 @@
 """One forward pass as blocks of operators."""
 
 import math
-from typing import NamedTuple
 
 import jax.numpy as jnp
 
@@ -10,20 +9,20 @@ from perfmodel.components.numerics import Scalar, any_of, larger, smaller
 from perfmodel.engine.program import Block, Operator
 from perfmodel.operators.experts import GATE_OPS, ExpertBatch, expected_largest
 from perfmodel.operators.kinds import (
-    Attention,
     Collective,
     Contraction,
     DieSum,
     Elementwise,
+    ExpertExchange,
     Footprint,
     Gather,
     HostCopy,
     Launch,
     Overhead,
 )
-from perfmodel.operators.latent import with_latent_cache
 from perfmodel.workloads.common import reserved_tokens
-from perfmodel.workloads.llm.decoder import Heads, Layer, Matrix
+from perfmodel.workloads.llm.layers import Heads, Layer, Matrix
+from perfmodel.workloads.llm.mixers import Tokens, attention_operators, recurrence_operator
 from perfmodel.workloads.llm.shard import Shard, is_one
 
 NORM_OPS = 6
@@ -36,21 +35,10 @@ _LAYER_GAPS, _DECISION = Overhead("layer"), Overhead("decision")
 Named = dict[str, Operator | list[Operator]]
 
 
-class Tokens(NamedTuple):
-    decoding: bool
-    batch: Scalar
-    new: Scalar
-    cached: Scalar
-    """For each sequence."""
-    block: Scalar | None = None
-    """In a block of a paged cache."""
-
-
 def footprint_of(shard: Shard, tokens: Tokens, dies: Scalar) -> Footprint:
     """A device's weights and its cache after the pass, and the activations of the widest operator on one die."""
     model, sequences = shard.model, shard.own_sequences(tokens.batch)
-    widest = max(max(layer.ffn.width, layer.heads.matrices(1)[0].outputs) for layer in model.layer_kinds)
-    row_bytes = (model.hidden + widest / (dies * shard.tp)) * result_bytes(shard.types.inputs)
+    row_bytes = (model.hidden + model.widest / (dies * shard.tp)) * result_bytes(shard.types.inputs)
     cache_bytes = sequences * shard.cache_bytes(reserved_tokens(tokens.cached + tokens.new, tokens.block))
     return Footprint(shard.weight_bytes + cache_bytes, sequences * tokens.new * row_bytes)
 
@@ -85,8 +73,8 @@ class Forward:
 
     def _blocks(self) -> list[Block]:
         shard, model = self._shard, self._shard.model
-        launch: list[Operator] = [Launch(self._tokens.batch), HostCopy(self._rows * TOKEN_BYTES, to_device=True)]
-        looked_up = Gather(self._rows * model.hidden / shard.tp, shard.types_of(model.embedding).weights)
+        launch: list[Operator] = [Launch(self._sequences), HostCopy(self._rows * TOKEN_BYTES, to_device=True)]
+        looked_up = Gather(self._rows * model.hidden / shard.tp, shard.format_of(model.embedding).weights)
         # The Command Processor finds where each sequence's cache lies.
         blocks = [Block("call", {"launch": launch}), Block("input", {"embedding": [looked_up, _DECISION]})]
         for number, (layer, places) in enumerate(model.layer_kinds.items(), 1):
@@ -95,7 +83,7 @@ class Forward:
             blocks.append(Block(name, self._layer(layer), float(len(places)), places))
         self._layers = 1
         if not is_one(shard.pp):
-            sent = Collective("all_gather", 2 * self._rows * self._row_bytes, 2.0)
+            sent = Collective("all_gather", 2 * self._rows * self._row_bytes, 2.0, shard.stage_devices)
             blocks.append(Block(PIPELINE, {"pipeline_send": sent}, shard.pp - 1))
         # Prefill needs logits for the last token of each sequence only.
         logit_rows = self._rows if self._tokens.decoding else self._sequences
@@ -112,17 +100,24 @@ class Forward:
 
         Blocks start with empty buffers, so this order lets every all-reduce overlap a prefetch.
         """
-        hidden, heads, tokens = self._shard.model.hidden, layer.heads, self._tokens
-        named: Named = {"input_reduce": self._reduce, "attention_norm": [_LAYER_GAPS, self._norm]}
-        *projections, out = heads.matrices(hidden)
-        for matrix in projections:
-            # Prefill expands the cached latents too. Decode folds that matrix into the queries and the results.
-            expands = matrix.name == "kv_up" and not tokens.decoding
-            rows = self._sequences * (tokens.cached + tokens.new) if expands else self._rows
-            named[matrix.name] = self._product(matrix, heads, rows)
-        named |= {"attention": self._attention(heads), out.name: self._product(out)}
-        named |= {"attention_reduce": self._reduce, "ffn_norm": self._norm}
-        for matrix in layer.ffn.matrices(hidden):
+        matrices, mixes = layer.matrices(self._shard.model.hidden), layer.heads or layer.recurrent
+        named: Named = {
+            "input_reduce": self._reduce,
+            "attention_norm" if mixes else "ffn_norm": [_LAYER_GAPS, self._norm],
+        }
+        if layer.heads is not None:
+            mixer = attention_operators(self._shard, self._tokens, layer.heads)
+            named |= self._mixer([each for each in matrices if each.part == "attention"], {**mixer}, layer.heads)
+            for each in mixer.values():
+                keys = each.cached_tokens + each.new_tokens
+                self._count(each.product_dtype, each.operations, each.cache_bytes_per_token * keys)
+        if layer.recurrent is not None:
+            scan = recurrence_operator(self._shard, self._tokens, layer)
+            named |= self._mixer([each for each in matrices if each.part == "recurrence"], {"recurrence": scan}, None)
+            self.least_bytes += self._layers * scan.state_bytes
+        if mixes and layer.ffn is not None:
+            named |= {"attention_reduce": self._reduce, "ffn_norm": self._norm}
+        for matrix in (each for each in matrices if each.part not in ("attention", "recurrence")):
             if matrix.part == "experts":
                 named |= self._experts(layer, matrix)
             elif matrix.part == "router":
@@ -131,31 +126,31 @@ class Forward:
                 named[matrix.name] = self._product(matrix)
         return named
 
+    def _mixer(self, matrices: list[Matrix], mixing: Named, heads: Heads | None) -> Named:
+        """The matrices whose inputs the devices share out come after the mixing, and the others before."""
+        named, tokens = Named(), self._tokens
+        for matrix in matrices:
+            # Prefill expands the cached latents too. Decode folds that matrix into the queries and the results.
+            expands = matrix.name == "kv_up" and not tokens.decoding
+            rows = self._sequences * (tokens.cached + tokens.new) if expands else self._rows
+            named |= mixing if matrix.split == "inputs" else {}
+            named[matrix.name] = self._product(matrix, heads, rows)
+        return named
+
     def _product(self, matrix: Matrix, heads: Heads | None = None, rows: Scalar | None = None) -> Contraction:
-        (inputs, outputs), types = self._shard.shape(matrix, heads), self._shard.types_of(matrix)
+        (inputs, outputs), stored = self._shard.shape(matrix, heads), self._shard.format_of(matrix)
         activated = matrix.part == "ffn" and matrix.split == "outputs"
         product = Contraction(
-            self._rows if rows is None else rows, outputs, inputs, types.inputs, types.weights,
+            self._rows if rows is None else rows, outputs, inputs, stored.inputs, stored.weights,
             split="depth" if matrix.split == "inputs" else "columns",
-            output_share=0.5 if "gate" in matrix.name else 1.0,
+            output_share=0.5 if "gate_up" in matrix.name else 1.0,
             epilogue_ops=GATE_OPS if activated else float(matrix.part == "lm_head"),
             # 8-bit inputs have static scales, and the kernel before writes them.
-            quantises="in a step" if element_bytes(types.inputs) < 1 else "no",
+            quantises="in a step" if element_bytes(stored.inputs) < 1 else "no",
+            stored_bytes=stored.weight_bytes,
         )  # fmt: skip
         self._count(product.dtype, product.operations, product.weight_bytes)
         return product
-
-    def _attention(self, heads: Heads) -> Attention:
-        shard, (decoding, _, new, cached, block) = self._shard, self._tokens
-        layer = Attention(
-            decoding, self._sequences, new, cached if heads.window is None else smaller(cached, heads.window - 1.0),
-            heads.queries / shard.tp, shard.kv_heads(heads), float(heads.dim),
-            "fp32" if shard.types.inputs == "fp32" else "bf16", shard.types.cache, heads.window, block_tokens=block,
-        )  # fmt: skip
-        if (latent := heads.latent) is not None:
-            layer = with_latent_cache(layer, float(latent.kv_rank), float(latent.rope_dim), float(latent.value_dim))
-        self._count(layer.product_dtype, layer.operations, layer.cache_bytes_per_token * (layer.cached_tokens + new))
-        return layer
 
     def _experts(self, layer: Layer, matrix: Matrix) -> Named:
         """Each token picks k of E experts at random, so T tokens reach one with probability p = 1 - (1 - k / E)^T.
@@ -163,8 +158,8 @@ class Forward:
         The busiest device reads z deviations more than the mean, with z the expected largest of `ep` normal values.
         Their weights wait for the router, so they cannot be fetched early.
         """
-        assert layer.ffn.experts is not None
-        shard, (number, top_k, _) = self._shard, layer.ffn.experts
+        assert layer.ffn is not None and layer.ffn.experts is not None
+        shard, (number, top_k, *_) = self._shard, layer.ffn.experts
         tokens, held = self._tokens.batch * self._tokens.new, shard.held_experts(number)
         missed = jnp.exp(tokens * math.log1p(-min(top_k / number, 1 - 1e-9)))
         reached = held * (1 - missed)
@@ -172,19 +167,23 @@ class Forward:
             spread = jnp.sqrt(reached * missed + 1e-12) * expected_largest(shard.ep)
             reached = smaller(larger(reached + spread, 1.0), smaller(held, tokens * top_k))
         hidden, outputs = shard.shape(matrix)
-        types, matrices = shard.types_of(matrix), 2 + layer.ffn.gated
+        types, matrices = shard.format_of(matrix), 2 + layer.ffn.gated
         batch = ExpertBatch(
             tokens, larger(tokens * top_k / shard.ep, reached), reached, hidden, outputs / matrices,
-            types.inputs, types.weights, gated=layer.ffn.gated,
+            types.inputs, types.weights, gated=layer.ffn.gated, stored_bytes=types.weight_bytes,
         )  # fmt: skip
         self._count(wider(types.inputs, types.weights), batch.operations, reached * batch.expert_bytes)
         self.experts_read = reached
         named: Named = {"experts": [*batch.contractions("activation")]}
         if is_one(shard.ep):
             return named
-        sent_bytes, groups = self._rows / shard.tp * top_k * self._row_bytes, shard.stage_devices / shard.tp
-        exchange = Collective("alltoall", sent_bytes, 1 + any_of(groups - 1) * (shard.ep - 1))
-        return {"expert_dispatch": exchange, **named, "expert_combine": exchange}
+        # Within one group, every device has all of the tokens already.
+        devices = 1 + any_of(shard.groups - 1) * (shard.ep - 1)
+        dispatch, combine = (
+            ExpertExchange(self._rows / shard.tp, hidden * width(types.inputs), float(top_k), devices, combines)
+            for width, combines in ((element_bytes, False), (result_bytes, True))
+        )
+        return {"expert_dispatch": dispatch, **named, "expert_combine": combine}
 
     def _count(self, dtype: str, operations: Scalar, least_bytes: Scalar) -> None:
         self.operations_by_type[dtype] = self.operations_by_type.get(dtype, 0.0) + self._layers * operations

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from perfmodel.workloads.llm.decoder import Decoder, Experts, Ffn, Heads, Latent, Layer
+from perfmodel.workloads.llm.decoder import Decoder
+from perfmodel.workloads.llm.layers import Experts, Ffn, Heads, Indexer, Latent, Layer, Recurrent
 
 
 def _model(name: str, hidden: int, vocab: int, layers: list[Layer], each_layer: int = 0, **others: Any) -> Decoder:
@@ -20,6 +21,10 @@ def _routed(heads: Heads, number: int, top_k: int, width: int, shared_width: int
 
 _SMALL, _LARGE = Heads(32, 8, 128), Heads(64, 8, 128)
 _LATENT = Heads(128, 128, 192, latent=Latent(1536, 512, 64, 128))
+_KIMI = _LATENT._replace(queries=64, kv=64)
+_GLM = Heads(64, 64, 256, latent=Latent(2048, 512, 64, 256), indexer=Indexer(32, 128, 2048))
+_QWEN_LAYER = _routed(Heads(32, 2, 256, gate_width=32 * 256), 512, 10, 1024, 1024)
+_DELTA_NET = Recurrent(12288 + 8192 + 2 * 64, 8192, 8192 * 128 + 3 * 12288, 7 * 8192 * 128)
 _GPT_OSS_BIASES_AND_SINKS = (64 + 16) * 64 + 2880 + 64 + 128 * (1 + 3 * 2880)
 
 MODELS = {
@@ -40,15 +45,28 @@ MODELS = {
         _model(
             "gpt-oss-120b", 2880, 201088,
             [_routed(Heads(64, 8, 64, window), 128, 4, 2880) for window in (128, None)] * 18,
-            _GPT_OSS_BIASES_AND_SINKS, max_tokens=131072, unquantised=("attention", "router", "embedding", "lm_head"),
+            _GPT_OSS_BIASES_AND_SINKS, max_tokens=131072, unquantised=("attention",),
         ),
         _model(
             "minimax-m2.5", 3072, 200064, [_routed(Heads(48, 8, 128), 256, 8, 1536)] * 62, (48 + 8) * 128 + 256,
-            max_tokens=196608, unquantised=("router", "lm_head"),
+            max_tokens=196608,
         ),
         _model(
             "deepseek-v3", 7168, 129280, [Layer(_LATENT, Ffn(18432))] * 3 + [_routed(_LATENT, 256, 8, 2048, 2048)] * 58,
             1536 + 512, max_tokens=163840,
         ),
+        _model(
+            "kimi-k2.5", 7168, 163840, [Layer(_KIMI, Ffn(18432))] + [_routed(_KIMI, 384, 8, 2048, 2048)] * 60,
+            1536 + 512, max_tokens=262144, unquantised=("attention", "ffn"),
+        ),
+        _model(
+            "glm-5", 6144, 154880, [Layer(_GLM, Ffn(12288))] * 3 + [_routed(_GLM, 256, 8, 2048, 2048)] * 75,
+            2048 + 512 + 2 * 128, max_tokens=202752,
+        ),
+        _model(
+            "qwen3.5-397b-a17b", 4096, 248320, ([_QWEN_LAYER._replace(heads=None, recurrent=_DELTA_NET)] * 3 + [_QWEN_LAYER]) * 15,
+            4096 + (3 * (4 * 12288 + 2 * 64 + 128) + 2 * 256) // 4, max_tokens=262144,
+        ),
+        _model("qwen3-32b", 5120, 151936, [Layer(_LARGE, Ffn(25600))] * 64, 2 * 128, max_tokens=40960),
     )
 }  # fmt: skip

@@ -1,27 +1,55 @@
-"""The `llm-batch` and `llm-serving` workloads: whole requests, as a prefill and then decode steps."""
+"""Whole requests, as a prefill and then decode steps, and the `llm-batch` workload."""
 
-from typing import ClassVar
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.chips.chip import Chip
-from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.components.dtypes import element_bytes
-from perfmodel.components.numerics import Scalar, larger, smaller, whole_steps
-from perfmodel.engine.program import Call, Program
+from perfmodel.components.fields import quantity
+from perfmodel.components.numerics import Scalar, larger, smaller
+from perfmodel.engine.program import Block, Call, Program
 from perfmodel.engine.roofline import roofline_ns
 from perfmodel.workloads.common import count, data_type
-from perfmodel.workloads.llm.base import LlmWorkload
-from perfmodel.workloads.llm.forward import Forward, Tokens
+from perfmodel.workloads.llm.base import LlmWorkload, stored_weight_type
+from perfmodel.workloads.llm.forward import Forward
+from perfmodel.workloads.llm.mixers import Tokens
 from perfmodel.workloads.llm.shard import Shard, Types
 
+USUAL_ACCEPTANCE = 0.7
 
-class _Requests(LlmWorkload):
+
+class Phase(NamedTuple):
+    """One call of the host."""
+
+    blocks: tuple[Block, ...]
+    roofline_ns: Scalar
+    operations: Scalar
+
+
+class Requests(LlmWorkload):
     built_from: ClassVar[tuple[str, ...]] = ("llm-step",)
 
     input_tokens: Array = count("tokens of each prompt", default=1024)
     output_tokens: Array = count("tokens generated for each", default=1024)
-    dtype: str = data_type("type of the weights and their inputs, and from 8 bits down an fp8 cache")
+    dtype: str = data_type("type of the weights and their inputs, and from 8 bits down an fp8 cache", default=None)
+    prefix_tokens: Array | None = count(
+        "tokens that all prompts share, and that are cached", 0, default=None, kw_only=True
+    )
+    draft_tokens: Array | None = count(
+        "tokens that speculative decoding proposes a step", 0, default=None, kw_only=True
+    )
+    draft_acceptance: Array | None = quantity(
+        "shape", "chance that a proposed token stands", 0, 1, default=None, kw_only=True
+    )
+
+    def __post_init__(self) -> None:
+        if self.dtype is None:
+            is_given = self.weight_dtype is not None and self.model.checkpoint is None
+            self.dtype = "bf16" if is_given else stored_weight_type(self.model)
 
     @property
     def types(self) -> Types:
@@ -29,45 +57,91 @@ class _Requests(LlmWorkload):
         dtype, narrow = "nvfp4" if self.dtype == "fp4" else self.dtype, element_bytes(self.dtype) < 2
         weights_alone = dtype in ("int4", "mxfp4")
         inputs, cache = "bf16" if weights_alone else dtype, "bf16" if weights_alone else "fp8" if narrow else dtype
+        if (checkpoint := self.model.checkpoint) is not None and dtype == checkpoint.main.weights:
+            inputs = checkpoint.main.inputs if self.weight_dtype in (None, dtype) else "bf16"
+            cache = checkpoint.cache or ("bf16" if inputs == "bf16" else cache)
         return Types(self.weight_dtype or dtype, self.activation_dtype or inputs, self.kv_dtype or cache)
 
     def longest_sequence(self) -> int:
         return int(self.input_tokens) + int(self.output_tokens)
 
-    def _request_bytes(self, shard: Shard) -> Scalar:
-        return shard.cache_bytes(self.input_tokens + self.output_tokens)
+    def _rules(self) -> Iterator[tuple[Any, str]]:
+        yield from super()._rules()
+        if self.prefix_tokens is not None:
+            yield self.prefix_tokens >= self.input_tokens, "prefix_tokens must be fewer than input_tokens."
+        if self.draft_tokens is None:
+            yield self.draft_acceptance is not None, "draft_acceptance needs draft_tokens."
 
-    def _program(self, chip: Chip, prompts: Scalar, prefills: Scalar, batch: Scalar, steps: Scalar) -> Program:
-        """So many prefills of `prompts` each, then decode steps of `batch` at the mean context."""
-        shard, context = self.shard(chip), self.input_tokens + self.output_tokens / 2 - 1
-        phases = {
-            "prefill": (Forward(shard, Tokens(False, prompts, self.input_tokens, 0.0), chip.dies), prefills),
-            "decode": (Forward(shard, Tokens(True, batch, 1.0, context), chip.dies), steps),
-        }
-        blocks = tuple(
-            block._replace(
-                name=f"{phase} {block.name}", operators={f"{phase}.{n}": each for n, each in block.operators.items()}
-            )
-            for phase, (step, _) in phases.items()
-            for block in step.blocks
+    @property
+    def _prefix(self) -> Scalar:
+        return 0.0 if self.prefix_tokens is None else self.prefix_tokens
+
+    def _held_bytes(self, shard: Shard) -> Scalar:
+        """What a device holds however many requests run."""
+        return shard.weight_bytes + self.reserved_bytes + self._prefix_bytes(shard)
+
+    def _prefix_bytes(self, shard: Shard) -> Scalar:
+        """Only the layers that see every token can share their entries, and those grow in proportion to the tokens."""
+        if self.prefix_tokens is None:
+            return 0.0
+        return shard.cache_bytes(self.input_tokens) - shard.cache_bytes(self.input_tokens - self.prefix_tokens)
+
+    def _request_bytes(self, shard: Shard, generated_share: Scalar = 1.0) -> Scalar:
+        return shard.cache_bytes(self.input_tokens + generated_share * self.output_tokens) - self._prefix_bytes(shard)
+
+    @property
+    def tokens_a_step(self) -> Scalar:
+        """1 + a + ... + a^k for k proposed tokens, each of which stands with the chance a (Leviathan et al., 2023)."""
+        if self.draft_tokens is None:
+            return 1.0
+        chance = USUAL_ACCEPTANCE if self.draft_acceptance is None else self.draft_acceptance
+        log_chance = jnp.log(smaller(larger(chance, 1e-6), 1 - 1e-6))
+        return jnp.expm1((self.draft_tokens + 1) * log_chance) / jnp.expm1(log_chance)
+
+    def prefill(self, chip: Chip, shard: Shard, prompts: Scalar) -> Phase:
+        tokens = Tokens(False, prompts, self.input_tokens - self._prefix, self._prefix)
+        return _phase(chip, "prefill", Forward(shard, tokens, chip.dies))
+
+    def decode(self, chip: Chip, batch: Scalar) -> Phase:
+        """A step at the mean context. Each proposed token takes a pass through one further layer and the head, as in
+        EAGLE and DeepSeek's multi-token prediction, and the step then checks them all.
+        """
+        shard, tokens = self.shard(chip), Tokens(True, batch, 1.0, self.input_tokens + self.output_tokens / 2 - 1)
+        if self.draft_tokens is None:
+            return _phase(chip, "decode", Forward(shard, tokens, chip.dies))
+        step = _phase(chip, "decode", Forward(shard, tokens._replace(new=1 + self.draft_tokens), chip.dies))
+        drafter = shard._replace(model=dataclasses.replace(self.model, layers=self.model.layers[-1:]), pp=1.0)
+        drafts = (
+            block._replace(repeats=self.draft_tokens, places=(), footprint=step.blocks[0].footprint)
+            for block in _phase(chip, "draft", Forward(drafter, tokens, chip.dies)).blocks[2:]
         )
+        return step._replace(blocks=(*step.blocks, *drafts))
+
+    def _program(self, chip: Chip, *phases: tuple[Phase, Scalar]) -> Program:
+        """Each phase with its repeats."""
+        shard = self.shard(chip)
         return Program(
-            blocks,
-            sum(
-                repeats * roofline_ns(chip, step.operations_by_type, step.least_bytes, warm=True)
-                for step, repeats in phases.values()
-            ),
+            tuple(block for phase, _ in phases for block in phase.blocks),
+            sum(repeats * phase.roofline_ns for phase, repeats in phases),
             memory_bytes=self.memory_bytes(chip),
-            rates={"tflops": sum(repeats * step.operations for step, repeats in phases.values()) * 1e-12},
+            rates={"tflops": sum(repeats * phase.operations for phase, repeats in phases) * 1e-12},
             valid=self.valid(),
             devices=shard.stage_devices,
             stages=shard.pp,
-            calls=tuple(Call(len(step.blocks), repeats) for step, repeats in phases.values()),
+            calls=tuple(Call(len(phase.blocks), repeats) for phase, repeats in phases),
             placement=self.placement,
         )
 
 
-class LlmBatch(_Requests):
+def _phase(chip: Chip, name: str, step: Forward) -> Phase:
+    blocks = tuple(
+        block._replace(name=f"{name} {block.name}", operators={f"{name}.{n}": e for n, e in block.operators.items()})
+        for block in step.blocks
+    )
+    return Phase(blocks, roofline_ns(chip, step.operations_by_type, step.least_bytes, warm=True), step.operations)
+
+
+class LlmBatch(Requests):
     """One fixed batch of requests, from the start of their prefill to their last token."""
 
     name: ClassVar[str] = "llm-batch"
@@ -77,62 +151,17 @@ class LlmBatch(_Requests):
     batch: Array = count("requests", default=1)
 
     def lower(self, chip: Chip) -> Program:
-        program = self._program(chip, self.batch, 1.0, self.batch, self.output_tokens - 1)
+        shard, steps = self.shard(chip), (self.output_tokens - 1) / self.tokens_a_step
+        program = self._program(
+            chip, (self.prefill(chip, shard, self.batch), 1.0), (self.decode(chip, self.batch), steps)
+        )
         return program._replace(
-            metrics={"kv_cache_bytes": self._cache_bytes(self.shard(chip))},
+            metrics={"kv_cache_bytes": self._cache_bytes(shard)},
             rates={"tokens_per_s": self.batch * self.output_tokens, **program.rates},
         )
 
     def memory_bytes(self, chip: Chip) -> Scalar:
-        return self.shard(chip).weight_bytes + self._cache_bytes(self.shard(chip))
+        return self._held_bytes(self.shard(chip)) + self._cache_bytes(self.shard(chip))
 
     def _cache_bytes(self, shard: Shard) -> Scalar:
         return shard.own_sequences(self.batch) * self._request_bytes(shard)
-
-
-class LlmServing(_Requests):
-    """The time per output token under continuous batching, with a fixed number of requests in the system.
-
-        TPOT = decode step of ceil(R / pp) + serving_stall_share x (R - 1) / (output tokens x pp) x one prefill
-
-    R requests run, and each waits for the others' prefills. R is the concurrency, or as many as have room in
-    `serving_memory_share` of the memory beside the weights, when each takes that of its prompt and of
-    `serving_reserved_share` of its output. The rest queue, which lengthens their time to first token, not this.
-    """
-
-    name: ClassVar[str] = "llm-serving"
-    shape_arguments: ClassVar[tuple[str, ...]] = ("tp",)
-    shrinkable: ClassVar[tuple[str, ...]] = ("input_tokens", "output_tokens")
-    usual_target: ClassVar[str | None] = "tpot_ms"
-
-    concurrency: Array = count("requests in the system", default=1)
-
-    def lower(self, chip: Chip) -> Program:
-        shard, software = self.shard(chip), chip.software
-        free_bytes = (memory_capacity_bytes(chip) - shard.weight_bytes) * software.serving_memory_share
-        reserved_bytes = shard.cache_bytes(self.input_tokens + software.serving_reserved_share * self.output_tokens)
-        room = free_bytes / reserved_bytes * shard.stage_devices / shard.tp
-        running = smaller(self.concurrency, larger(room, 1.0))
-        stalls = software.serving_stall_share * (running - 1) / (self.output_tokens * shard.pp)
-        batch = running if self.pp is None else whole_steps(running / shard.pp)
-        program = self._program(chip, 1.0, stalls, batch, 1.0)
-        cache_bytes = shard.own_sequences(running) * shard.cache_bytes(self.input_tokens + self.output_tokens / 2)
-        return program._replace(
-            metrics={"running_requests": running, "kv_cache_bytes": cache_bytes},
-            rates={"tokens_per_s": running, **program.rates},
-            devices=shard.stage_devices * shard.pp,  # every stage works on some part of the requests
-            stages=1.0,
-        )
-
-    def memory_bytes(self, chip: Chip) -> Scalar:
-        """The least with which it runs at all: one request."""
-        return self.shard(chip).weight_bytes + self._request_bytes(self.shard(chip))
-
-    def details(self, chip: Chip, time_s: float) -> dict[str, float]:
-        return {"tpot_ms": time_s * 1e3}
-
-    def notes(self) -> list[str]:
-        return [
-            *super().notes(),
-            "The time is per output token. Time to first token is mostly queueing, and is not predicted.",
-        ]

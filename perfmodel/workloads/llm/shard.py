@@ -1,12 +1,13 @@
-"""What the busiest device holds of a model: its weights and its KV cache."""
+"""What the busiest device holds of a model: its weights, its KV cache and its recurrent state."""
 
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from perfmodel.components.dtypes import element_bytes
-from perfmodel.components.numerics import Scalar, larger, smaller, whole_steps
-from perfmodel.workloads.llm.decoder import Decoder, Heads, Matrix
+from perfmodel.components.dtypes import element_bytes, result_bytes
+from perfmodel.components.numerics import Scalar, larger, plus, smaller, whole_steps
+from perfmodel.workloads.llm.decoder import Decoder
+from perfmodel.workloads.llm.layers import Format, Heads, Layer, Matrix
 
 
 class Arithmetic(NamedTuple):
@@ -18,6 +19,11 @@ class Arithmetic(NamedTuple):
 TRACED = Arithmetic(smaller, larger, whole_steps)
 EXACT = Arithmetic(min, max, math.ceil)
 """For plain numbers, whose byte counts float32 would round."""
+INT4_GROUP = 128
+"""Weights of int4 that no checkpoint describes have a 16-bit scale for so many."""
+STATE_BYTES = 4
+"""Servers keep a recurrent state in 32 bits."""
+_WIDE = Format("bf16", "bf16", 2.0)
 
 
 class Types(NamedTuple):
@@ -44,8 +50,13 @@ class Shard(NamedTuple):
     def stage_devices(self) -> Scalar:
         return self.math.larger(self.tp, self.ep)
 
+    @property
+    def groups(self) -> Scalar:
+        """Those of a stage that each take their own sequences, and have a host of their own."""
+        return 1.0 if is_one(self.ep) else self.stage_devices / self.tp
+
     def own_sequences(self, batch: Scalar) -> Scalar:
-        return batch if is_one(self.ep) else self.math.whole(batch * self.tp / self.stage_devices)
+        return batch if is_one(self.ep) else self.math.whole(batch / self.groups)
 
     def kv_heads(self, heads: Heads) -> Scalar:
         """Where there are fewer than devices, each device keeps a whole one."""
@@ -59,22 +70,28 @@ class Shard(NamedTuple):
         if matrix.split == "inputs":
             return inputs / self.tp, outputs
         if matrix.kv_outputs and heads is not None:
-            return inputs, (outputs - matrix.kv_outputs) / self.tp + 2 * heads.dim * self.kv_heads(heads)
+            return inputs, (outputs - matrix.kv_outputs) / self.tp + matrix.kv_outputs / heads.kv * self.kv_heads(heads)
         return inputs, outputs / self.tp if matrix.split else outputs
 
     def held_experts(self, number: int) -> Scalar:
         return self.math.whole(number / self.ep)
 
-    def types_of(self, matrix: Matrix) -> Types:
-        narrow = element_bytes(self.types.weights) < element_bytes("bf16")
-        return (
-            Types("bf16", "bf16", self.types.cache) if narrow and matrix.part in self.model.unquantised else self.types
-        )
+    def format_of(self, matrix: Matrix) -> Format:
+        """A type that is not the checkpoint's own applies to the matrices that the checkpoint quantises."""
+        (weights, inputs, _), checkpoint = self.types, self.model.checkpoint
+        asked = Format(weights, inputs, element_bytes(weights) + (weights == "int4") * 2 / INT4_GROUP)
+        if element_bytes(weights) >= 2:
+            return asked
+        if checkpoint is None:
+            return _WIDE if matrix.part in ("embedding", "lm_head", "router", *self.model.unquantised) else asked
+        if matrix.stored is None or weights != checkpoint.main.weights:
+            return _WIDE if matrix.stored is None else asked
+        return matrix.stored if inputs == checkpoint.main.inputs else matrix.stored._replace(inputs=inputs)
 
     def matrix_bytes(self, matrix: Matrix, heads: Heads | None = None) -> Scalar:
         """Of one expert if it has several."""
         inputs, outputs = self.shape(matrix, heads)
-        return inputs * outputs * element_bytes(self.types_of(matrix).weights)
+        return inputs * outputs * self.format_of(matrix).weight_bytes
 
     @property
     def weight_bytes(self) -> Scalar:
@@ -86,27 +103,36 @@ class Shard(NamedTuple):
             for layer, places in model.layer_kinds.items()
             for matrix in layer.matrices(model.hidden)
         )
-        small_bytes = model.small_parameters * element_bytes(self.types.weights)
+        small_bytes = model.small_parameters * result_bytes(self.types.weights)
         head_bytes, embedding_bytes = self.matrix_bytes(model.lm_head), self.matrix_bytes(model.embedding)
         # In a pipeline, the two ends lie on different devices.
         ends_bytes = head_bytes + (0 if model.tied_embeddings else embedding_bytes * (self.pp < 1.5))
         return (in_layers + small_bytes) * self._layers_share + ends_bytes
 
-    def token_elements(self, heads: Heads) -> Scalar:
-        """In one layer's cache. Every device needs the whole of a latent."""
-        if heads.latent is not None:
-            return float(heads.latent.kv_rank + heads.latent.rope_dim)
-        return 2 * heads.dim * self.kv_heads(heads)
+    def _cache_elements(self, heads: Heads, tokens: Scalar) -> Scalar:
+        """Of one layer. A window caps them, and every device needs the whole of a latent and of an indexer's keys."""
+        entries = tokens if heads.window is None else self.math.smaller(tokens, heads.window)
+        indexed = tokens
+        if heads.compressed is not None:
+            indexed = tokens / heads.compressed.ratio if heads.compressed.ratio else 0.0
+            entries += indexed
+        elements = entries * heads.entry_elements * (1.0 if heads.latent else self.kv_heads(heads))
+        return elements + indexed * heads.indexer.dim if heads.indexer and heads.indexer.heads else elements
+
+    def state_bytes(self, layer: Layer) -> Scalar:
+        """Of one sequence."""
+        return layer.recurrent.state_elements * STATE_BYTES / self.tp if layer.recurrent else 0.0
 
     def cache_bytes(self, tokens: Scalar) -> Scalar:
-        """Of one sequence. A window caps its layer's cache."""
-        elements = sum(
-            len(places)
-            * self.token_elements(heads)
-            * (tokens if heads.window is None else self.math.smaller(tokens, heads.window))
-            for (heads, _), places in self.model.layer_kinds.items()
-        )
-        return elements * element_bytes(self.types.cache) * self._layers_share
+        """Of one sequence, with its recurrent state."""
+        total_bytes: Scalar = 0.0
+        for layer, places in self.model.layer_kinds.items():
+            if layer.heads is not None and layer.heads.keys != "borrowed":
+                total_bytes += self._cache_elements(layer.heads, tokens) * (
+                    len(places) * element_bytes(self.types.cache)
+                )
+            total_bytes = plus(total_bytes, len(places), self.state_bytes(layer))
+        return total_bytes * self._layers_share
 
     @property
     def _layers_share(self) -> Scalar:

@@ -12,8 +12,9 @@ from perfmodel.components.numerics import Scalar, larger
 from perfmodel.engine.program import Call, Program
 from perfmodel.engine.roofline import roofline_ns
 from perfmodel.workloads.common import cache_block, count, data_type
-from perfmodel.workloads.llm.base import LlmWorkload
-from perfmodel.workloads.llm.forward import Forward, Tokens, footprint_of
+from perfmodel.workloads.llm.base import LlmWorkload, stored_weight_type
+from perfmodel.workloads.llm.forward import Forward, footprint_of
+from perfmodel.workloads.llm.mixers import Tokens
 from perfmodel.workloads.llm.shard import Shard, Types
 
 DEFAULT_NEW_AND_CONTEXT_TOKENS = {"decode": (1, 1024), "prefill": (512, 0)}
@@ -26,8 +27,8 @@ class LlmStep(LlmWorkload):
     shape_arguments: ClassVar[tuple[str, ...]] = ("context_tokens",)
     shrinkable: ClassVar[tuple[str, ...]] = ("batch", "context_tokens", "new_tokens")
 
-    weight_dtype: str = data_type("type of the weights")
-    kv_dtype: str = data_type("type of the KV cache")
+    weight_dtype: str = data_type("type of the weights: by default the checkpoint's, or bf16", default=None)
+    kv_dtype: str = data_type("type of the KV cache: by default the checkpoint's, or bf16", default=None)
     phase: str = choice("phase", ("decode", "prefill"), default="decode")
     batch: Array = count("sequences", default=1)
     new_tokens: Array = count("tokens computed per sequence", default=None)
@@ -37,6 +38,10 @@ class LlmStep(LlmWorkload):
 
     def __post_init__(self) -> None:
         new_tokens, context_tokens = DEFAULT_NEW_AND_CONTEXT_TOKENS[self.phase]
+        if self.weight_dtype is None:
+            self.weight_dtype = stored_weight_type(self.model)
+        if self.kv_dtype is None:
+            self.kv_dtype = (self.model.checkpoint and self.model.checkpoint.cache) or "bf16"
         if self.new_tokens is None:
             self.new_tokens = new_tokens
         if self.context_tokens is None:
@@ -46,6 +51,8 @@ class LlmStep(LlmWorkload):
     def types(self) -> Types:
         """Activations match the weights unless told otherwise, but 4-bit weights meet bf16."""
         inputs = self.weight_dtype if element_bytes(self.weight_dtype) >= 1 else "bf16"
+        if (checkpoint := self.model.checkpoint) is not None and self.weight_dtype == checkpoint.main.weights:
+            inputs = checkpoint.main.inputs
         return Types(self.weight_dtype, self.activation_dtype or inputs, self.kv_dtype)
 
     @property
@@ -73,7 +80,7 @@ class LlmStep(LlmWorkload):
         """Weights, cache, and what the widest operator's activations spill from the memory that the cores share."""
         lasting_bytes, live_bytes, *_ = footprint_of(self.shard(chip), self._tokens, chip.dies)
         shared_bytes = 0.0 if chip.dram is None else Machine(chip).storage.shared_bytes
-        return lasting_bytes + chip.dies * larger(live_bytes - shared_bytes, 0.0)
+        return self.reserved_bytes + lasting_bytes + chip.dies * larger(live_bytes - shared_bytes, 0.0)
 
     def longest_sequence(self) -> int:
         return int(self.context_tokens) + int(self.new_tokens)

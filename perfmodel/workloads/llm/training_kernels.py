@@ -1,0 +1,139 @@
+"""The kernels of one micro-batch of training, as `graph` describes its own: forward, backward and recomputed."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from perfmodel.chips.software import Software
+from perfmodel.components.dtypes import element_bytes, result_bytes
+from perfmodel.components.numerics import Scalar, smaller
+from perfmodel.networks.backward import gradient_sizes
+from perfmodel.networks.kernels import ATTENTION_GRADIENT_PASSES
+from perfmodel.networks.vector_work import NORM, SOFTMAX
+from perfmodel.operators.network_kernels import WIDEST_ALIGNMENT, FusedAttention, NetworkKernel, TiledProduct, Traffic
+from perfmodel.workloads.llm.layers import Heads, Layer, Matrix
+from perfmodel.workloads.llm.shard import Shard
+
+RESIDUAL_PASSES, RESIDUAL_GRADIENT_PASSES = 5, 8
+"""For each part of a layer: its norm and its addition, forward and backward."""
+SCORE_BYTES, SCORE_GRADIENT_BYTES, SAVED_SCORE_BYTES = 9, 11, 5
+"""Of attention in pieces, for each score: a softmax, and dropout with its mask (Korthikanti et al., 2022)."""
+LOGIT_BYTES, SAVED_LOGIT_BYTES = 28, 6
+"""For each logit: its cast to 32 bits, the softmax, the loss, and their gradients."""
+QUANTISING_BYTES = 4
+"""For each element of an 8-bit product's operands: it is read in 16 bits, and written in both orders."""
+
+
+class Named(NamedTuple):
+    name: str
+    dtype: str
+    kernel: NetworkKernel
+    is_attention: bool = False
+
+
+def keys_seen(heads: Heads, tokens: Scalar) -> Scalar:
+    """By the last query."""
+    most = heads.indexer.top_k if heads.indexer else heads.window
+    return tokens if most is None else smaller(tokens, float(most))
+
+
+class MicroBatch(NamedTuple):
+    shard: Shard
+    software: Software
+    sequences: Scalar
+    seq_len: Scalar
+    fuses_attention: bool
+    residual_share: Scalar
+    """1 / tp with sequence parallelism, and otherwise 1."""
+
+    @property
+    def tokens(self) -> Scalar:
+        return self.sequences * self.seq_len
+
+    @property
+    def wide_type(self) -> str:
+        return self.shard.types.cache
+
+    @property
+    def hidden_bytes(self) -> Scalar:
+        return self.tokens * (self.shard.model.hidden * result_bytes(self.wide_type))
+
+    def layer(self, layer: Layer, *, backward: bool) -> Iterator[Named]:
+        """What lies between the products is one kernel, with the traffic of all that eager PyTorch would launch."""
+        width_bytes, matrices = result_bytes(self.wide_type), layer.matrices(self.shard.model.hidden)
+        parts = bool(layer.heads or layer.recurrent) + bool(layer.ffn)
+        passes = parts * (RESIDUAL_GRADIENT_PASSES if backward else RESIDUAL_PASSES) * self.residual_share
+        moved_bytes = passes * self.hidden_bytes
+        for matrix in matrices:
+            yield from self.products(matrix, layer, backward=backward)
+            count, rows, inputs, outputs = self._sizes(matrix, layer)
+            if matrix.split == "outputs":  # an activation, a rotation or a change of layout follows
+                moved_bytes += (3 if backward else 2) * count * rows * outputs * width_bytes
+            if element_bytes(self.shard.format_of(matrix).weights) < 2:
+                cast = rows * outputs if backward else (rows + outputs) * inputs
+                moved_bytes += count * cast * QUANTISING_BYTES
+        if layer.heads is not None:
+            yield from self._attention(layer.heads, backward=backward)
+        scanned_ops = self.tokens / self.shard.tp * layer.recurrent.ops_per_token if layer.recurrent else 0.0
+        yield self.traffic("norms_and_activations", moved_bytes, scanned_ops * (1 + backward))
+
+    def traffic(self, name: str, moved_bytes: Scalar, further_ops: Scalar = 0.0) -> Named:
+        moved_bytes = moved_bytes * (1 + self.software.training_traffic_loss)
+        vector_ops = moved_bytes * (NORM.vector_ops / 4) + further_ops
+        return Named(
+            name, "bf16", Traffic(vector_ops, cold_read_bytes=0.6 * moved_bytes, cold_write_bytes=0.4 * moved_bytes)
+        )
+
+    def _sizes(self, matrix: Matrix, layer: Layer | None) -> tuple[Scalar, Scalar, Scalar, Scalar]:
+        """Products, rows, inputs and outputs. Every expert takes as many tokens."""
+        inputs, outputs = self.shard.shape(matrix, layer.heads if layer else None)
+        top_k = layer.ffn.experts.top_k if layer and layer.ffn and layer.ffn.experts and matrix.part == "experts" else 1
+        return float(matrix.copies), self.tokens * (top_k / matrix.copies), inputs, outputs
+
+    def products(self, matrix: Matrix, layer: Layer | None, *, backward: bool) -> Iterator[Named]:
+        count, m, k, n = self._sizes(matrix, layer)
+        dtype = self.shard.format_of(matrix).weights
+        for number, sizes in enumerate(gradient_sizes(m, n, k) if backward else [(m, n, k)]):
+            yield Named(matrix.name, dtype, self._product(count, *sizes, dtype, with_weights=not number))
+
+    def _product(
+        self, count: Scalar, m: Scalar, n: Scalar, k: Scalar, dtype: str, *, with_weights: bool
+    ) -> TiledProduct:
+        written = Traffic(cold_write_bytes=count * m * n * result_bytes(dtype))
+        left_bytes, right_bytes = (count * k * side * element_bytes(dtype) for side in (m, n))
+        return TiledProduct(
+            count, m, n, k, left_bytes, right_bytes, written, left_is_cold=1.0, right_is_cold=1.0,
+            right_is_weight=float(with_weights), alignment=float(WIDEST_ALIGNMENT),
+        )  # fmt: skip
+
+    def _attention(self, heads: Heads, *, backward: bool) -> Iterator[Named]:
+        count, dtype, length = self.sequences * heads.queries / self.shard.tp, self.wide_type, self.seq_len
+        depths = float(heads.dim), float(heads.value_width)
+        if not self.fuses_attention:
+            for forward in ((length, length, depths[0]), (length, depths[1], length)):
+                for sizes in gradient_sizes(*forward) if backward else [forward]:
+                    yield Named("attention", dtype, self._product(count, *sizes, dtype, with_weights=False), True)
+            scores = count * length * length
+            softmax = self.traffic(
+                "softmax", scores * (SCORE_GRADIENT_BYTES if backward else SCORE_BYTES), scores * SOFTMAX.vector_ops
+            )
+            yield softmax._replace(is_attention=True)
+            return
+        seen = keys_seen(heads, length)
+        tensor_bytes = count * length * sum(depths) * result_bytes(dtype) * (1 + backward)
+        kernel = FusedAttention(
+            count, length, seen, *depths, Traffic(cold_read_bytes=1.5 * tensor_bytes, cold_write_bytes=tensor_bytes / 2),
+            visible_share=1 - (seen - 1) / (2 * length),
+            passes=(ATTENTION_GRADIENT_PASSES if backward else 1.0) * (1 + self.software.training_attention_loss),
+        )  # fmt: skip
+        yield Named("attention", dtype, kernel, True)
+
+    def saved_bytes(self, layer: Layer, *, with_scores: bool) -> Scalar:
+        """Of one layer, for its backward pass: the inputs of each norm and product, and of each activation."""
+        parts, width_bytes = bool(layer.heads or layer.recurrent) + bool(layer.ffn), result_bytes(self.wide_type)
+        total_bytes = 2 * parts * self.residual_share * self.hidden_bytes
+        for matrix in (each for each in layer.matrices(self.shard.model.hidden) if each.split):
+            count, rows, inputs, outputs = self._sizes(matrix, layer)
+            total_bytes += count * rows * (inputs if matrix.split == "inputs" else outputs) * width_bytes
+        if with_scores and layer.heads is not None and not self.fuses_attention:
+            total_bytes += SAVED_SCORE_BYTES * self.tokens * self.seq_len * layer.heads.queries / self.shard.tp
+        return total_bytes

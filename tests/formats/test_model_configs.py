@@ -1,0 +1,125 @@
+"""The parameter counts are those of transformers 5.27.1's own classes, built without weights."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import perfmodel as pm
+from perfmodel.formats.models.model_config import load_model
+
+CONFIGS = Path(__file__).with_name("configs")
+LLAMA = json.loads((CONFIGS / "sidecar/config.json").read_text())
+# Its attention and its network in each layer, all four layers, and the embedding, head and norms.
+A, F = 2_621_440, 6_291_456
+M, R = 4 * (A + F), 16_393_216
+
+
+def counts(model, **arguments):
+    return pm.workload("llm-step", model=model, **arguments).exact_counts()
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "token_bytes", "state_elements"),
+    [
+        ("falcon", 52_250_624, 4096, 0),
+        ("llama4-unchunked", 67_781_632, 4096, 0),
+        ("gemma3-with-vocab", 83_718_144, 24_576, 0),
+        ("gemma3-defaults", 344_027_136, 24_576, 0),
+        ("num_kv_heads", M + R, 4096, 0),
+        ("all-full-attention", 52_082_688, 4096, 0),
+        ("deltanet", 57_886_384, 1024, 411_648),
+        ("mamba2-hybrid", 35_843_168, 1024, 274_432),
+        ("indexer", 55_997_440, 5632, 0),
+        ("global-heads", 45_697_280, 4096, 0),
+    ],
+)
+def test_families_have_their_own_parameters_caches_and_states(name, parameters, token_bytes, state_elements):
+    found = counts(CONFIGS / f"{name}.json")
+    assert (found["model_parameters"], found["kv_bytes_per_token"]) == (parameters, token_bytes)
+    assert found["state_bytes"] == 4 * state_elements
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "weight_bytes"),
+    [
+        ("llama-3.1-8b", {"weight_dtype": "fp8"}, 9_081_200_640),  # vLLM measured 8.49 GiB
+        ("llama-3.1-8b", {"weight_dtype": "int4"}, 5_700_591_616),  # and 5.38 GiB
+        (CONFIGS / "awq.json", {}, M * (1 / 2 + 2.5 / 128) + 2 * R),
+        (CONFIGS / "awq.json", {"weight_dtype": "bf16"}, 2 * (M + R)),
+        (CONFIGS / "ignore-list.json", {}, 78_989_312),
+        (CONFIGS / "ignore-list.json", {"weight_dtype": "fp8"}, 78_989_312),
+        (CONFIGS / "sidecar", {}, M + 2 * R),
+        (CONFIGS / "one-layer-kept.json", {}, M + A + 2 * R),
+    ],
+)
+def test_weights_are_as_a_server_holds_them(model, arguments, weight_bytes):
+    assert counts(model, **arguments)["weight_bytes"] == weight_bytes
+
+
+INT4 = {"num_bits": 4, "type": "int", "group_size": 32}
+
+
+@pytest.mark.parametrize(
+    ("stated", "layer_bytes"),
+    [
+        ({"quant_method": "gptq", "bits": 8, "group_size": -1}, M),
+        ({"quant_method": "gptq", "bits": 3, "group_size": 64, "sym": False}, M * (3 / 8 + (2 + 3 / 8) / 64)),
+        ({"quant_method": "bitsandbytes", "load_in_4bit": True}, M * (1 / 2 + 4 / 64)),
+        ({"config_groups": {"g": {"targets": ["re:.*mlp.*"], "weights": INT4}}}, 4 * (2 * A + F * (1 / 2 + 2 / 32))),
+        ({"quant_algo": "NVFP4", "ignore": ["model.layers.1*", "*.self_attn"]}, 3 * F * 9 / 16 + 2 * F + 8 * A),
+        ({"quant_method": "fp8", "modules_to_not_convert": ["visual.layers.0.mlp", "gate", "layers.30"]}, M),
+        ({"quantized_layers": {"model.layers.2.self_attn.o_proj": {"quant_algo": "FP8"}}}, 2 * M - 1024**2),
+    ],
+)
+def test_each_way_of_stating_a_quantisation_is_read(stated, layer_bytes):
+    assert counts(LLAMA | {"quantization_config": stated})["weight_bytes"] == layer_bytes + 2 * R
+
+
+def test_a_checkpoint_sets_the_types_of_every_workload():
+    assert pm.workload("llm-step", model=CONFIGS / "sidecar").types == ("fp8", "fp8", "fp8")
+    assert pm.workload("llm-serving", model=CONFIGS / "awq.json").types == ("int4", "bf16", "bf16")
+    assert pm.workload("llm-batch", model=CONFIGS / "awq.json", dtype="fp8").types == ("fp8", "fp8", "fp8")
+
+
+def test_an_unknown_quantisation_asks_for_the_type():
+    model = LLAMA | {"quantization_config": {"quant_method": "novel"}}
+    with pytest.raises(pm.InputError, match=r"'novel'\. Give the type"):
+        counts(model)
+    assert counts(model, weight_dtype="fp8")["weight_bytes"] == M + 2 * R
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"num_memory_heads": 4}, r"do not understand num_memory_heads \(4\)"),
+        ({"mlp_rank": [8, 8, 4, 4]}, "do not understand mlp_rank"),
+        ({"model_type": "novel", "use_shared_mlp": True}, "do not understand use_shared_mlp"),
+        ({"attn_type_list": [0, 0, 0, 1]}, "lightning attention"),
+        ({"is_encoder_decoder": True}, "attends to an encoder .* graph"),
+        (json.loads((CONFIGS / "encoder.json").read_text()), "is an encoder.* graph"),
+        ({"quantization_config": {"quant_method": "fp8", "ignore": ["re:(.*)*x"]}}, "too many repeats"),
+    ],
+)
+def test_what_we_cannot_read_is_refused_for_its_real_reason(changes, message):
+    with pytest.raises(pm.InputError, match=message):
+        load_model(LLAMA | changes)
+
+
+def test_other_names_of_mpt_give_its_published_size():
+    mpt_7b = {"model_type": "mpt", "d_model": 4096, "n_heads": 32, "n_layers": 32, "vocab_size": 50432}
+    assert load_model(mpt_7b | {"expansion_ratio": 4, "attn_config": {"alibi": True}}).parameters == 6_649_286_656
+
+
+def test_chunks_shared_caches_and_compression_cap_the_cache():
+    def cache_elements(changes):
+        return counts(LLAMA | changes, context_tokens=4095)["kv_cache_bytes"] / 2
+
+    entry = 2 * 2 * 128
+    chunked = {"model_type": "llama4_text", "attention_chunk_size": 256}
+    assert cache_elements(chunked) == (3 * 256 + 4096) * entry
+    assert cache_elements({"num_kv_shared_layers": 3}) == 4096 * entry
+    compressed = {"model_type": "deepseek_v4", "num_key_value_heads": 1, "head_dim": 512, "sliding_window": 128}
+    compressed |= {"q_lora_rank": 64, "o_lora_rank": 64, "o_groups": 2, "compress_ratios": [0, 4, 128, 0]}
+    compressed |= {"index_n_heads": 4, "index_head_dim": 128, "index_topk": 512}
+    assert cache_elements(compressed) == 512 * (4 * 128 + 4096 / 4 + 4096 / 128) + 128 * 4096 / 4
