@@ -12,7 +12,7 @@ import perfmodel as pm
 from perfmodel.chips.chip import origin_of, with_origin
 from perfmodel.chips.origin import LEFT_OUT, Profile
 from perfmodel.chips.software import KERNELS, work_kind_of
-from perfmodel.formats.chips.new_chip import new_chip
+from perfmodel.formats.chips.new_chip import chip_and_lender
 from perfmodel.formats.chips.profile_file import find_profile, read_profile, software_figures, with_software
 from perfmodel.formats.chips.sheet_file import read_sheet
 
@@ -27,7 +27,7 @@ def from_sheet(name: str, reference: Path, build: Path) -> pm.Chip:
     if not path.exists():
         row = next(each for each in read_rows(reference / "networks" / "devices.csv") if each["device"] == name)
         (path := build / f"{name}.sheet.toml").write_text(tomlkit.dumps(_sheet(row)))
-    return new_chip(read_sheet(path))[0]
+    return chip_and_lender(read_sheet(path))[0]
 
 
 def _sheet(row: dict[str, str]) -> dict[str, Any]:

@@ -144,7 +144,7 @@ def write_all(steps: list[str], reference: Path) -> None:
         chip = chips.get(name) or pm.load_chip(HERE / "chips" / f"{name}.toml")
         write(CHIPS / "presets" / f"{name}.toml", preset_text(name, chip))
     write(DOCS / "accuracy.md", accuracy_page(results, leave_each_out(measured, reference), reference))
-    plot_validation(results["gemm"].tables[0], DOCS / "accuracy.png")
+    plot_validation(results["gemm"].tables[0], DOCS / "figures" / "accuracy.png")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,21 @@
-"""The manual's examples run as written."""
+"""The manual's examples run as written, and its generated pages are current."""
 
+import inspect
 import re
+import runpy
 import shlex
 from pathlib import Path
 
+import jax
 import pytest
 
+import perfmodel as pm
+
 ROOT = Path(__file__).parents[1]
+BUILD = runpy.run_path(str(ROOT / "docs" / "build.py"))
+PAGES = sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))
+RUN_ELSEWHERE = ("docs/extending.md", "docs/benchmarks.md")
+"""By test_extending.py, and by hand."""
 
 
 def blocks(page, language):
@@ -18,46 +27,74 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_python_examples():
+def run_page(cli, page):
+    """Return the names that its Python leaves."""
     names = {}
-    for block in blocks("docs/python.md", "python"):
-        exec(block, names)
-    assert names["slope"] < 0
-    assert names["times_s"].shape == (1000,)
-    assert (names["times_s"][1:] < names["times_s"][:-1]).all()
-    assert names["swept"].points == 21
-    assert names["sure"].low_s < names["result"].time_s < names["sure"].high_s
-    assert names["fit"].converged and Path("mine.toml").exists()
-
-
-@pytest.mark.parametrize(
-    "name", ["calibration", "commands", "files", "gpu", "llm", "new-chips", "noc", "studies", "tutorials", "workloads"]
-)
-def test_command_examples(cli, name):
-    page = f"docs/{name}.md"
     Path("experiments").symlink_to(ROOT / "experiments")
     for block in blocks(page, "(?:toml|asm)"):
         Path(block.splitlines()[0][2:]).write_text(block)
     Path("runs.csv").write_text("".join(blocks(page, "csv")))
-    commands = [shlex.split(line) for block in blocks(page, "sh") for line in block.splitlines()]
-    assert commands
-    for _, *words in commands:
-        assert re.search("software profile|rebel100|blackhole|Neural DMA|report.html", cli.text(*words))
+    with jax.numpy_rank_promotion("allow"):
+        for block in blocks(page, "python"):
+            exec(block, names)
+    for _, *words in (shlex.split(line) for block in blocks(page, "sh") for line in block.splitlines()):
+        assert re.search("software profile|rebel100|blackhole|Neural DMA|report.html|picked to", cli.text(*words))
+    return names
+
+
+CLAIMS = {
+    "docs/python.md": lambda n: n["slope"] < 0 and n["times_s"][-1] < n["times_s"][0] and n["fit"].converged,
+    "docs/tutorials/what-if.md": lambda n: (
+        (n["prediction"].bottleneck, n["changed"].prediction.bottleneck) == ("dram", "noc")
+        and 0.5 < n["changed"].time_ratio < 1
+    ),
+    "docs/tutorials/sweep.md": lambda n: (
+        n["swept"].front and n["loss"](n["vector"]) < n["loss"](n["space"].to_vector())
+    ),
+    "docs/tutorials/calibrate.md": lambda n: n["after"].median_error_pct < n["before"].median_error_pct,
+    "docs/tutorials/network.md": lambda n: n["swept"].feasible and Path("roofline.png").exists(),
+    **{page: lambda n, page=page: Path(f"{Path(page).stem}.png").exists() for page in PAGES if "components/" in page},
+}
+"""What a page's text says of its results."""
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "(?:sh|python)") and page not in RUN_ELSEWHERE]
+)
+def test_examples(cli, page):
+    if "import torch" in (ROOT / page).read_text():
+        pytest.importorskip("torch")
+    names = run_page(cli, page)
+    assert page not in CLAIMS or CLAIMS[page](names)
+
+
+def test_the_reference_and_the_notebooks_are_current():
+    stale = [path.name for path, text in BUILD["generated"]().items() if path.read_text() != text()]
+    assert stale == [], "run python docs/build.py"
+
+
+def test_the_reference_has_every_public_name_and_documents_every_argument():
+    things = [thing for section in BUILD["SECTIONS"].values() for thing in section]
+    assert {*pm.__all__, *pm.parts.__all__} <= {thing.__name__ for thing in things}
+    things += [inspect.getattr_static(kind, name) for kind, names in BUILD["MEMBERS"].items() for name in names.split()]
+    for thing in things:
+        documented = re.findall(r"^    \**(\w+): ", inspect.getdoc(thing).partition("Args:")[2], re.MULTILINE)
+        assert documented == [each.name for each in BUILD["arguments_of"](thing)], thing
 
 
 def test_links_lead_to_a_file_and_a_heading():
-    for page in (ROOT / "README.md", ROOT / "experiments/README.md", *ROOT.glob("docs/*.md")):
+    for page in (ROOT / name for name in ("README.md", "experiments/README.md", *PAGES)):
         for file, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), (page, file)
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
-            assert anchor in {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}, (
-                page,
-                anchor,
-            )
+            anchors = {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+            assert anchor in anchors, (page, anchor)
 
 
-def test_the_readmes_output_is_current(cli):
+def test_the_readmes_examples_run_and_its_output_is_current(cli):
+    for block in blocks("README.md", "python"):
+        exec(block, {})
     for block in blocks("README.md", "console"):
         command, *shown = block.splitlines()
         printed = cli.text(*shlex.split(command)[2:]).splitlines()

@@ -7,6 +7,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "perfmodel"
 LAYERS = [
     "errors",
+    "presentable",
     "components",
     "chips",
     "operators",
@@ -14,7 +15,9 @@ LAYERS = [
     "engine",
     "workloads",
     "formats",
+    "parts",
     "studies",
+    "verbs",
     "measure",
     "report",
     "cli",

@@ -6,7 +6,7 @@ from jax import Array
 from perfmodel.chips.chip import Chip, component_of
 from perfmodel.chips.die_area import d2d_links, pin_ratio
 from perfmodel.components import cost, dram, topology, ucie
-from perfmodel.components.numerics import Scalar, any_of, larger, largest, smaller
+from perfmodel.components.numerics import Scalar, indicator, larger, largest, smaller
 
 _LEAST_OUTER_EDGES = 0.01
 """Keeps the edge share of a die with no outer edge finite."""
@@ -36,7 +36,7 @@ def edge_share(chip: Chip, area_mm2: Scalar) -> Array:
     dram_mm *= area.dram_edge_mm_per_kpin
     needed_mm = dram_mm / larger(outer_edges, _LEAST_OUTER_EDGES)
     if chip.d2d is not None:
-        link_mm = any_of(chip.dies - 1) * ucie.edge_mm(chip.d2d)
+        link_mm = indicator(chip.dies - 1) * ucie.edge_mm(chip.d2d)
         needed_mm = largest(needed_mm, link_mm, (dram_mm + d2d_links(chip) * link_mm) / 4)
     return needed_mm / (jnp.sqrt(area_mm2) * area.usable_edge_share)
 
@@ -66,6 +66,7 @@ def cost_parts_usd(chip: Chip, die_mm2: Scalar, peak_w: Scalar | None) -> dict[s
         "dram": chip.dies * dram_usd,
         "package": cost.package_usd(prices, package_mm2(chip, die_mm2)),
     }
+    parts |= {name: chip.dies * component.cost_usd() for name, component in (chip.custom or {}).items()}
     parts["assembly_loss"] = cost.assembly_loss_share(prices, chip.dies) * sum(parts.values())
     if chip.power is not None and peak_w is not None:
         cooled_w = peak_w if chip.power.limit_w is None else chip.power.limit_w
@@ -77,7 +78,7 @@ def used_port_gb_s(chip: Chip, devices: Scalar) -> Scalar:
     """Of each device's network port. A system of one node needs none."""
     if chip.network is None or (isinstance(devices, float) and devices == 1):
         return 0.0
-    return any_of(devices - chip.network.devices_per_node) * chip.network.bandwidth_gb_s
+    return indicator(devices - chip.network.devices_per_node) * chip.network.bandwidth_gb_s
 
 
 def cluster_usd(chip: Chip, devices: Scalar) -> Scalar:

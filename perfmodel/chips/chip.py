@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from typing import Any
 
 import equinox as eqx
@@ -29,12 +30,14 @@ from perfmodel.components.link import Link
 from perfmodel.components.niu import Niu
 from perfmodel.components.noc import Noc
 from perfmodel.components.occupancy import Occupancy
+from perfmodel.components.part import Component
 from perfmodel.components.power import Power
 from perfmodel.components.scale_out import ScaleOut
 from perfmodel.components.sram import Sram
 from perfmodel.components.tlb import Tlb
 from perfmodel.components.ucie import Ucie
 from perfmodel.errors import InputError, warn
+from perfmodel.presentable import Presentable
 
 _ROUNDING = 4e-6
 """What float32 may add to a value, as a share of it, when an optimiser takes exp(log(value))."""
@@ -63,8 +66,12 @@ COMPONENTS: dict[str, type[eqx.Module]] = {
 }
 
 
-class Chip(eqx.Module):
-    """A pytree of float leaves. Each component but `link` and `network` describes one die, and a chip may lack any of them."""
+class Chip(Presentable, eqx.Module):
+    """A chip, as a pytree whose leaves are its numeric parameters. `load_chip` and `new_chip` make one.
+
+    Its components are attributes, as in `chip.dram.pin_rate_gbps`, and are None where it lacks them. All but `link` and
+    `network` describe one die. Its table lists the parameters with their sources, and its plot is its roofline.
+    """
 
     software: Software
     dies: Array = quantity("count", "dies", 1, 4096)
@@ -95,13 +102,17 @@ class Chip(eqx.Module):
     power: Power | None = None
     cost: Cost | None = None
     network: ScaleOut | None = None
+    custom: dict[str, Component] | None = None
     _carried: Carried = eqx.field(static=True, default=Carried(), repr=False, kw_only=True)
 
     def replace(self, changes: Mapping[str, Any]) -> "Chip":
-        """A copy with some parameters changed, such as `{"dram.pin_rate_gbps": 8.0}`.
+        """Return a copy with some parameters changed.
 
-        Values are checked, but a JAX array may relax a count. A traced value out of bounds makes `fits` false.
-        A retired software term also sets its successor. If it has none, it gives a warning.
+        A value outside its bounds raises `InputError` or, if it is traced, makes a prediction's `fits` false. In a JAX
+        array, a count may be a fraction. A retired software term sets its successor, or else gives a warning.
+
+        Args:
+            changes: New values by path, such as `{"dram.pin_rate_gbps": 8.0}`.
         """
         if RETIRED.keys().isdisjoint(changes):
             return with_values(self, changes)
@@ -113,8 +124,21 @@ class Chip(eqx.Module):
         return with_origin(with_values(self, with_successors(changes)), origin)
 
     def parameters(self) -> dict[str, Array]:
-        """Every numeric leaf by its dotted path."""
+        """Return every numeric parameter by its dotted path. It works on the gradient of a chip too."""
         return {path: value for path, value in _values(self).items() if path in QUANTITIES}
+
+    def save(self, path: Any) -> None:
+        """Write a chip file that needs no other, with the sources, ranges, profiles and fits.
+
+        Args:
+            path: A `.toml` file, which is replaced if it exists.
+        """
+        import_module("perfmodel.formats.chips.chip_writer").save_chip(self, path)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in COMPONENTS:
+            raise AttributeError(f"a chip has no {name!r}")
+        return (vars(self).get("custom") or {}).get(name)
 
 
 Chip._carried = KeptForOneDesign("_carried")  # type: ignore[assignment]
@@ -137,7 +161,24 @@ def with_values(chip: Chip, values: Mapping[str, Any]) -> Chip:
     for component, own in grouped.items():
         needed_for = f"setting {component}.{next(iter(own))}"
         fields[component] = dataclasses.replace(component_of(chip, component, needed_for), **own)
+    if custom := {name: fields.pop(name) for name in chip.custom or () if name in fields}:
+        fields["custom"] = (chip.custom or {}) | custom
     return with_origin(dataclasses.replace(chip, **fields), origin_of(chip))
+
+
+def as_it_performs(chip: Chip) -> Chip:
+    """Return the chip with the values that its registered components make other parameters appear to have."""
+    for component in (chip.custom or {}).values():
+        chip = with_values(chip, component.effective_values(chip))
+    return chip
+
+
+def leaves_by_path(chip: Chip) -> dict[str, Array]:
+    """Return the parameters in the order of the pytree's leaves."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=".").removeprefix("custom."): leaf
+        for path, leaf in jax.tree.leaves_with_path(chip)
+    }
 
 
 def component_of(chip: Chip, name: str, needed_for: str) -> Any:

@@ -12,7 +12,7 @@ from perfmodel.components import cache, compute, dma, dram, issue, routers, topo
 from perfmodel.components.area import Area, phy_factor, speed_factor, with_wires_mm2
 from perfmodel.components.cache import KIB
 from perfmodel.components.noc import Noc
-from perfmodel.components.numerics import Scalar, any_of, larger, largest
+from perfmodel.components.numerics import Scalar, indicator, larger, largest
 from perfmodel.components.sram import ACCUMULATOR_BYTES, MIB
 
 NOMINAL_LANE_GBPS = 16.0
@@ -120,6 +120,7 @@ def nominal_parts_mm2(chip: Chip) -> dict[str, Scalar]:
     if chip.link is not None:
         link_gb_s = chip.link.bandwidth_gb_s + (0.0 if chip.link.host_gb_s is None else chip.link.host_gb_s)
         parts["link_phy"] = link_gb_s / (1e3 * chip.dies) * area.link_mm2_per_tb_s
+    parts |= {name: component.area_mm2() for name, component in (chip.custom or {}).items()}
     return parts | {"other": area.other_mm2}
 
 
@@ -151,7 +152,7 @@ def pin_ratio(chip: Chip, memory: dram.Dram) -> Scalar:
 def d2d_links(chip: Chip) -> Array:
     """All dies are alike, so each has the links of the one with most neighbours."""
     spare = component_of(chip, "area", "a budget").spare_d2d_links
-    return topology.most_neighbours(topology.die_grid(chip.dies)) + any_of(chip.dies - 1) * spare
+    return topology.most_neighbours(topology.die_grid(chip.dies)) + indicator(chip.dies - 1) * spare
 
 
 def _noc_mm2(chip: Chip, area: Area, network: Noc, spanned_mm2: Scalar) -> Array:
@@ -184,7 +185,7 @@ def _on_die_memory(chip: Chip, unit: compute.Compute) -> tuple[Scalar, Scalar]:
     port_bytes: Scalar = 0.0
     if chip.sram is not None:
         size_kib += (chip.sram.shared_mib + unit.cores * chip.sram.scratchpad_mib) * KIB
-        used = 1.0 if chip.dram is None else any_of(chip.sram.shared_mib * MIB)
+        used = 1.0 if chip.dram is None else indicator(chip.sram.shared_mib * MIB)
         port_bytes += used * chip.sram.shared_gb_s / nominal_ghz
         if chip.sram.cache_ways is not None:
             size_kib *= _ways_factor(chip.sram.cache_ways)

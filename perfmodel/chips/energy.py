@@ -104,7 +104,9 @@ class Energy:
         chip = self.chip
         dram_gb_s = 0.0 if chip.dram is None else chip.dies * dram.peak_gb_s(chip.dram)
         supply = 1.0 if chip.compute is None else power.supply_share(self.figures, chip.compute.clock_ghz)
-        parts_w = self._dynamic_parts_w(dict.fromkeys(("compute", "d2d", "link"), 1.0), dram_gb_s, None, supply)
+        parts_w = self._dynamic_parts_w(
+            dict.fromkeys(("compute", "d2d", "link", *(chip.custom or ())), 1.0), dram_gb_s, None, supply
+        )
         return parts_w | {"static": chip.dies * self.nominal_static_w * supply}
 
     def _dynamic_parts_w(
@@ -142,4 +144,6 @@ class Energy:
             parts["d2d"] = 8 * wire_gb_s * ucie.energy_pj_per_bit(chip.d2d)
         if chip.link is not None:
             parts["link"] = 8 * busy.get("link", 0.0) * chip.link.bandwidth_gb_s * figures.link_pj_per_bit
-        return {name: each * W_PER_PJ_PER_NS for name, each in parts.items()}
+        custom_w = {name: busy.get(name, 0.0) * each.busy_power_w() for name, each in (chip.custom or {}).items()}
+        parts_w = {name: each * W_PER_PJ_PER_NS for name, each in parts.items()}
+        return parts_w | {name: chip.dies * each for name, each in custom_w.items()}

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from perfmodel.chips.chip import cache_levels
 from perfmodel.chips.machine import Machine
 from perfmodel.components.cache import KIB, Cache
-from perfmodel.components.numerics import Scalar, any_of, larger
+from perfmodel.components.numerics import Scalar, indicator, larger
 from perfmodel.components.sram import MIB, Sram
 from perfmodel.errors import InputError
 
@@ -85,7 +85,7 @@ def _shared(machine: Machine, sram: Sram, port_ns_per_byte: dict[str, Scalar]) -
         _as_cache(sram, sram.shared_mib, latency_cycles, sram.shared_gb_s / clock_ghz),
         port_ns_per_byte,
         holds_data=own_cycles is not None,
-        present=1.0 if machine.chip.dram is None else any_of(sram.shared_mib * MIB),
+        present=1.0 if machine.chip.dram is None else indicator(sram.shared_mib * MIB),
         far_latency_cycles=sram.shared_far_latency_cycles,
     )
 

@@ -15,7 +15,7 @@ from perfmodel.components import cache, dma, issue, noc, sram, topology
 from perfmodel.components.cache import KIB
 from perfmodel.components.compute import MATRIX_UNIT_BITS, Compute
 from perfmodel.components.dma import Dma
-from perfmodel.components.numerics import Scalar, any_of, computed_once, larger, smaller
+from perfmodel.components.numerics import Scalar, computed_once, indicator, larger, smaller
 from perfmodel.components.sram import MIB
 
 
@@ -127,7 +127,7 @@ class Machine:
         if chip.sram is not None:
             size_bytes = chip.sram.shared_mib * MIB
             # With no DRAM to pass data between the cores, the shared SRAM's port is their only way.
-            present = 1.0 if chip.dram is None and not levels else any_of(size_bytes)
+            present = 1.0 if chip.dram is None and not levels else indicator(size_bytes)
             if chip.sram.multicast_cores is not None:
                 buffers_bytes = smaller(chip.sram.multicast_cores, unit.cores) * self.buffer_bytes
                 add("multicast", sram.pooled_bytes(size_bytes, buffers_bytes), {"dma": self._delivery_ns_per_byte})

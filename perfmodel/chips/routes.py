@@ -1,4 +1,4 @@
-"""What a byte costs on each way through a chip: DRAM, mesh, die-to-die links and DMA engines in series."""
+"""Time per byte and latency of each data path: DRAM, mesh, die-to-die links and DMA engines in series."""
 
 import functools
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from jax import Array
 from perfmodel.chips.chip import Chip, component_of
 from perfmodel.components import dma, dram, niu, noc, routers, topology, torus, ucie
 from perfmodel.components.floorplan import Floorplan
-from perfmodel.components.numerics import Scalar, larger, slowest, smaller
+from perfmodel.components.numerics import Scalar, larger, smaller, smooth_max
 
 PLACEMENTS = ("local", "interleaved")
 
@@ -85,7 +85,7 @@ def with_dram_stretch(path: MemoryPath, factor: Scalar) -> MemoryPath:
 def requester_route(path: MemoryPath, in_flight_bytes: Scalar) -> Route:
     """The slowest part sets the saturated rate, and the bytes in flight over the round trip how near it they come."""
     busy = dict(path.busy_ns_per_byte)
-    saturated_ns_per_byte = slowest(*busy.values())
+    saturated_ns_per_byte = smooth_max(*busy.values())
     ns_per_byte = dram.sustained_ns_per_byte(saturated_ns_per_byte, path.round_trip_ns, path.queue_ns, in_flight_bytes)
     busy["dma"] = larger(busy.get("dma", 0.0), path.round_trip_ns / in_flight_bytes)
     return Route(ns_per_byte, busy, path.round_trip_ns)
@@ -106,7 +106,7 @@ def exchange_route(chip: Chip, engines: dma.Dma) -> Route:
     busy["dma"] = sent_share * larger(dma.ns_per_byte(engines), window_ns)
     if chip.sram is not None:
         busy["sram"] = 2 * sent_share / chip.sram.shared_gb_s
-    return Route(slowest(*busy.values()), busy, latency_ns)
+    return Route(smooth_max(*busy.values()), busy, latency_ns)
 
 
 def multicast_ns_per_byte(chip: Chip, cores: Scalar) -> Array:
@@ -146,4 +146,4 @@ def with_request_limit(chip: Chip, path: MemoryPath, request_bytes: Scalar) -> M
     banks = memory.stacks * (len(plan.live_banks) / plan.live_controllers if plan and plan.live_banks else 1.0)
     request_ns_per_byte = interface.dram_read_cycles / (network.clock_ghz * banks * request_bytes)
     busy = path.busy_ns_per_byte
-    return path._replace(busy_ns_per_byte=busy | {"dram": slowest(busy["dram"], request_ns_per_byte)})
+    return path._replace(busy_ns_per_byte=busy | {"dram": smooth_max(busy["dram"], request_ns_per_byte)})

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from perfmodel.cli import fitting, measure, new, profile, studies
+from perfmodel.cli import fitting, measure, new, profile, studies, suggest
 from perfmodel.cli.common import (
     chip_and_workload,
     emit,
@@ -58,7 +58,7 @@ def main() -> None:
     \b
       perfmodel predict rebel100 llm-step model=llama-3.1-70b weight_dtype=fp8 batch=8
       perfmodel sweep llama-70b-decode --out results
-      perfmodel calibrate h200 gemm runs.csv --free software.compute_efficiency --out mine.toml
+      perfmodel calibrate h200 gemm runs.csv --out mine.toml
     """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a user's label may have letters that the terminal's encoding lacks
@@ -132,6 +132,7 @@ for command in (
     studies.report,
     fitting.validate,
     fitting.calibrate,
+    suggest.suggest,
     measure.measure,
     profile.trace,
 ):

@@ -13,14 +13,15 @@ from perfmodel.errors import InputError
 if TYPE_CHECKING:
     from perfmodel.studies.fitting.recipe import Recipe
 
+_target_option = click.option("--target", metavar="COLUMN", help="The measured column, where there are several.")
 
-def _table_options(command: Callable[..., None]) -> Callable[..., None]:
+
+def table_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         software_option,
         set_option,
         click.option("--sheet", metavar="NAME", help="The sheet of a workbook, where several hold tables."),
         click.option("--encoding", metavar="NAME", help="Of a table that is not UTF-8, such as cp1252 or cp949."),
-        click.option("--target", metavar="COLUMN", help="The measured column, where there are several."),
         click.option("--column", "columns", multiple=True, metavar="THEIRS=OURS", help="Rename a column. Repeatable."),
         click.option(
             "--where", multiple=True, metavar="COLUMN=VALUE", help="Keep these rows; also != <= >= < >. Repeatable."
@@ -35,7 +36,8 @@ def _table_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.argument("chip")
 @click.argument("workload")
 @click.argument("table")
-@_table_options
+@table_options
+@_target_option
 @click.option("--plot", type=click.Path(path_type=Path), metavar="FILE.png", help="Draw the errors.")
 @json_option
 def validate(
@@ -57,7 +59,7 @@ def validate(
                 f"--plot writes a PNG file. Name it {plot.with_suffix('.png') if plot.name else 'fit.png'}."
             )
         check_writable(plot, ".png")
-    result = validated(load_set_chip(chip, changes, None), workload, table, **_parsed(options))
+    result = validated(load_set_chip(chip, changes, None), workload, table, **parsed_options(options))
     if plot is not None:
         plot_validation(result, plot)
     emit(validation_report(result, plot), as_json, print_validation)
@@ -67,8 +69,11 @@ def validate(
 @click.argument("chip", metavar="CHIP|RECIPE")
 @click.argument("workload", required=False)
 @click.argument("table", required=False)
-@_table_options
-@click.option("--free", multiple=True, metavar="PATH,...", help="The parameters to fit.")
+@table_options
+@_target_option
+@click.option(
+    "--free", multiple=True, metavar="PATH,...", help="The parameters to fit.  [default: those that TABLE determines]"
+)
 @click.option("--out", type=click.Path(path_type=Path), help="The chip file to write; for a recipe, a folder.")
 @click.option("--hold-out", multiple=True, metavar="COLUMN,...", help="Hold out whole values of these columns.")
 @click.option("--folds", metavar="N", help="Fits that each leave out some groups; 0 for none.  [default: 5]")
@@ -146,13 +151,13 @@ def _from_options(
     from perfmodel.studies.fitting.recipe_file import single_recipe
 
     if table is None or out is None:
-        raise InputError("calibrate CHIP WORKLOAD needs a TABLE, --free PATH,... and --out CHIP.toml.")
+        raise InputError("calibrate CHIP WORKLOAD needs a TABLE and --out CHIP.toml.")
     loaded, free = load_set_chip(chip, options.pop("changes"), None), options.pop("free")
-    name, entry = origin_of(loaded).name, _parsed(options) | {"workload": workload, "file": table}
+    name, entry = origin_of(loaded).name, parsed_options(options) | {"workload": workload, "file": table}
     return single_recipe(name, loaded, entry, free, settings), {name: out}
 
 
-def _parsed(options: dict[str, Any]) -> dict[str, Any]:
+def parsed_options(options: dict[str, Any]) -> dict[str, Any]:
     from perfmodel.formats.values import assignments
 
     return options | {"columns": assignments(options["columns"]), "arguments": workload_arguments(options["arguments"])}

@@ -2,19 +2,19 @@
 
 from typing import Any
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar
+from perfmodel.components.part import Part
 
 
 def _price(noun: str, **options: Any) -> Any:
     return quantity("shape", noun, 0, 1e6, **options)
 
 
-class Area(eqx.Module):
+class Area(Part):
     """Areas hold at the nominal clock and pin rate, and add. `chips/budget.py` counts the parts."""
 
     core_mm2: Array = _price("area of a core's control")

@@ -1,17 +1,17 @@
 """One level of cache. `engine/hierarchy.py` joins the levels."""
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, larger, smaller, whole_steps
+from perfmodel.components.part import Part
 
 KIB = 1024
 BANK_BYTES = 4
 
 
-class Cache(eqx.Module):
+class Cache(Part):
     """Sizes and rates are for one instance, and cycles are the cores'. The latency is a hit's, from load to use.
 
     Without `shared_by_cores` one instance serves the die, and without `holds_writes` it holds them.

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import equinox as eqx
 from jax import Array
 
 from perfmodel.components.dtypes import DATA_TYPES
 from perfmodel.components.fields import choice, quantity
 from perfmodel.components.numerics import Scalar
+from perfmodel.components.part import Part
 from perfmodel.errors import InputError
 
 MATRIX_UNIT_BITS = {"fp32": 32, "fp16": 16, "fp8": 8, "int8": 8, "fp4": 4, "int4": 4}
@@ -18,7 +18,7 @@ def _matrix_rate(unit: str) -> Any:
     return quantity("rate", f"{unit} matrix units", 1e-3, 1e9, default=None)
 
 
-class Compute(eqx.Module):
+class Compute(Part):
     """Rates are per core, and a multiply-add is two operations. The fp16 unit also serves bf16.
 
     On a chip with [issue], the rates follow from its SIMDs and matrix instructions unless they are given.

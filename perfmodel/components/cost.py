@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, larger, smaller
+from perfmodel.components.part import Part
 
 MM2_PER_CM2 = 100
 _WORST_LOG_YIELD = -20.0
@@ -19,7 +19,7 @@ def _price(noun: str, **options: Any) -> Any:
     return quantity("shape", noun, 0, 1e9, **options)
 
 
-class Cost(eqx.Module):
+class Cost(Part):
     wafer_usd: Array = _price("price of a wafer")
     wafer_mm: Array = quantity("shape", "diameter of a wafer", 10, 1e4)
     defects_per_cm2: Array = quantity("shape", "density of defects", 0, 100)

@@ -1,12 +1,12 @@
 """A die's DMA engines."""
 
-import equinox as eqx
 from jax import Array
 
 from perfmodel.components.fields import quantity
+from perfmodel.components.part import Part
 
 
-class Dma(eqx.Module):
+class Dma(Part):
     """A transfer is split over all engines, which are set up side by side."""
 
     engines: Array = quantity("count", "DMA engines per die", 1, 2**16)

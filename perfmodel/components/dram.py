@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, is_zero, larger, queued, slowest, smaller, whole_steps
+from perfmodel.components.numerics import Scalar, is_zero, larger, queued, smaller, smooth_max, whole_steps
+from perfmodel.components.part import Part
 
 STREAMING_ACCESS_BYTES = float(2**20)
 """The contiguous run in which packed tensors are read: many DRAM rows long."""
@@ -28,7 +28,7 @@ WAITING_RUNS = 0.32
 """What a read waits of another access's run at half of the saturating load. It too follows DRAMsim3."""
 
 
-class Dram(eqx.Module):
+class Dram(Part):
     """The memory attached to one die. For GDDR6, a stack is one package."""
 
     stacks: Array = quantity("count", "DRAM stacks per die", 1, 4096)
@@ -98,7 +98,7 @@ def service_ns_per_byte(dram: Dram, access_bytes: Scalar, mixing: Scalar = 0.0, 
         same_group = 1 / (1.0 if dram.bank_groups is None else dram.bank_groups) + filled / (1 + filled)
         held_ns.append(bursts * dram.group_gap_ns * same_group * (1 + constants.mixed_group_loss * mixing))
     working_share = larger(1 - dram.refresh_stall_share * _refresh_ns(dram) / dram.refresh_interval_ns, 1e-2)
-    return slowest(*held_ns) / (channels * access_bytes * dram.efficiency * working_share)
+    return smooth_max(*held_ns) / (channels * access_bytes * dram.efficiency * working_share)
 
 
 def _channels(dram: Dram) -> Array:

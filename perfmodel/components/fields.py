@@ -187,6 +187,18 @@ def checked_changes(changes: Mapping[str, Any], known: Mapping[str, Spec], what:
     return checked
 
 
+def with_arguments(name: str, module: Any, **others: object) -> str:
+    """Return a module as a call of `name`, with the values of its declared parameters."""
+
+    def shown(value: Any) -> str:
+        if isinstance(value, jax.core.Tracer) or not isinstance(value, jax.Array | np.ndarray):
+            return repr(value)
+        return f"array{value.shape}" if value.ndim else str(plain_number(value))
+
+    values = others | {field: getattr(module, field) for field in specs(module)}
+    return f"{name}({', '.join(f'{key}={shown(each)}' for key, each in values.items() if each is not None)})"
+
+
 def plain_number(leaf: Any) -> float:
     """A concrete scalar leaf as the shortest number that it holds: 0.98, not 0.9800000190734863; 16, not 16.0."""
     number = float(str(np.asarray(leaf)[()]))

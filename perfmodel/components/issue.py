@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, larger, largest, whole_steps
+from perfmodel.components.part import Part
 
 VECTOR_CLASSES = ("vector", "packed", "transcendental", "int_multiply", "int64", "fp64")
 FILTERED_SAMPLE_BYTES = 16
@@ -22,7 +22,7 @@ def _matrix_rate(dtype: str) -> Any:
     return quantity("rate", f"{dtype} matrix instructions of a core", 1e-3, 1e9, default=None)
 
 
-class Issue(eqx.Module):
+class Issue(Part):
     """A class's `_cycles` are for each pass of the lanes, and its latency runs from one issue to a dependent one."""
 
     simds: Array = quantity("count", "SIMDs per core", 1, 2**10)

@@ -1,14 +1,14 @@
 """The local data share: a banked memory in each core, which workgroups divide between them."""
 
-import equinox as eqx
 from jax import Array
 
 from perfmodel.components.cache import BANK_BYTES, bank_conflicts
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, larger
+from perfmodel.components.part import Part
 
 
-class Lds(eqx.Module):
+class Lds(Part):
     size_kib: Array = quantity("size", "LDS per core", 1e-2, 1e7)
     workgroup_kib: Array = quantity("size", "most LDS for one workgroup", 1e-2, 1e7)
     granule_bytes: Array = quantity("shape", "LDS allocation granule", 1, 2**20)

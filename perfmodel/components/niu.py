@@ -1,17 +1,17 @@
 """Network interface units, multicast and blocking on a NoC of tiles. Links, flits and hops are in `noc`."""
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components import noc
 from perfmodel.components.fields import optional_delay, optional_loss, quantity
 from perfmodel.components.numerics import Scalar, larger, whole_steps
+from perfmodel.components.part import Part
 
 _MOST_CYCLES = 1e6
 
 
-class Niu(eqx.Module):
+class Niu(Part):
     """Each tile has one for each NoC. Its four initiators share its ports, and never limit before those do."""
 
     packet_gap_cycles: Array = optional_delay("gap between packets", _MOST_CYCLES)

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components import topology
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, larger, largest, smaller, whole_steps
+from perfmodel.components.part import Part
 from perfmodel.components.topology import Grid
 
 
-class Noc(eqx.Module):
+class Noc(Part):
     """One die's mesh or, with `wraparound`, two opposed one-way tori. A link moves a flit a cycle, cut-through.
 
     With `virtual_channels` or `buffer_flits`, its routers have finite buffers: see `routers`.

@@ -117,8 +117,8 @@ def queued(unloaded: Scalar, saturated: Scalar, queue: Scalar) -> Array:
 
 
 @jax.jit
-def slowest(*times: Scalar) -> Array:
-    """Time through parts in series that work at once: the 8-norm of their times.
+def smooth_max(*times: Scalar) -> Array:
+    """Return a smooth maximum, the 8-norm: the time through parts in series that work at once.
 
     It is never below the largest, 9% above it where two tie, and 0.05% above where the second is half
     as large. The exponent is empirical: it rounds the corner, so that a part about to limit has a gradient.
@@ -209,6 +209,6 @@ def is_zero(amount: Scalar) -> bool:
     return isinstance(amount, float) and not amount
 
 
-def any_of(amount: Scalar) -> Array:
-    """1 for an amount of one or more and 0 for none: switches a fixed cost off when there is nothing to do."""
+def indicator(amount: Scalar) -> Array:
+    """Return 1 for an amount of one or more and 0 for none, to switch off a fixed cost when there is no work."""
     return jax.lax.stop_gradient(jnp.clip(amount, 0.0, 1.0))

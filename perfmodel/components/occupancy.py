@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,13 +10,14 @@ from perfmodel.components.fields import quantity
 from perfmodel.components.issue import Issue
 from perfmodel.components.lds import Lds
 from perfmodel.components.numerics import Scalar, larger, round_down, smallest, whole_steps
+from perfmodel.components.part import Part
 
 REGISTER_BYTES = 4
 NO_LIMIT = 1e6
 MODES = ("wgp", "cu")
 
 
-class Occupancy(eqx.Module):
+class Occupancy(Part):
     """Without `sgprs`, every wave slot has its own. `vgpr_granule` is for a native wave."""
 
     wave_slots: Array = quantity("count", "wave slots per SIMD", 1, 2**12)

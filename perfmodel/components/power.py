@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, computed_once, larger, smaller
+from perfmodel.components.part import Part
 
 LEAST_FREE_SHARE = 0.02
 """However much a chip leaks, this share of its limit is left for work, so that its time stays finite."""
@@ -18,7 +18,7 @@ def _energy(noun: str) -> Any:
     return quantity("shape", noun, 0, 1e6)
 
 
-class Power(eqx.Module):
+class Power(Part):
     """Figures hold at the nominal clock and pin rate."""
 
     matrix_pj_per_op: Array = _energy("energy of a bare 16-bit matrix operation")

@@ -1,13 +1,13 @@
 """The network between nodes: InfiniBand, RoCE and the like."""
 
-import equinox as eqx
 from jax import Array
 
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, larger, smaller
+from perfmodel.components.part import Part
 
 
-class ScaleOut(eqx.Module):
+class ScaleOut(Part):
     """A node is the devices that one `link` switch joins. Each device has a port of its own into a network that does
     not block, and that carries its traffic while the link does.
     """

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, larger, smaller, smallest
+from perfmodel.components.part import Part
 
 MIB = 2**20
 ACCUMULATOR_BYTES = 4
@@ -15,7 +15,7 @@ SLICE_TERMS = 256
 _BLOCK_WASTE, _PANEL_WASTE, _WASTE_SLOPE = 0.32, 0.85, 2.0
 
 
-class Sram(eqx.Module):
+class Sram(Part):
     """A scratchpad in each core, and one memory that a die's cores share.
 
     With `cache_ways` they are a GPU's L1 and L2. Latencies are from load to use, in the cores' cycles, and a probe's

@@ -1,13 +1,13 @@
 """Address translation."""
 
-import equinox as eqx
 from jax import Array
 
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, larger, smaller
+from perfmodel.components.part import Part
 
 
-class Tlb(eqx.Module):
+class Tlb(Part):
     """One level of a die's TLBs: the one whose misses matter most."""
 
     reach_mib: Array = quantity("size", "TLB reach", 1e-3, 1e9)

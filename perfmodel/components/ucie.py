@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from perfmodel.components.fields import choice, quantity
-from perfmodel.components.numerics import Scalar, larger, slowest, whole_steps
+from perfmodel.components.numerics import Scalar, larger, smooth_max, whole_steps
+from perfmodel.components.part import Part
 
 
 class FlitFormat(NamedTuple):
@@ -47,7 +47,7 @@ PACKAGES = {
 LOW_SUPPLY_V, HIGH_SUPPLY_V = 0.5, 0.7
 
 
-class Ucie(eqx.Module):
+class Ucie(Part):
     """The link between two neighbouring dies. Rates and credits hold for each direction."""
 
     package: str = choice("package", tuple(PACKAGES))
@@ -101,14 +101,14 @@ def latency_ns(link: Ucie) -> Array:
 def _wire_ns_per_byte(link: Ucie) -> Array:
     """Time per byte of flit, under credits and retry.
 
-        t = slowest(1 / raw, R / C) + e (1 / raw + R / flit)
+        t = smooth_max(1 / raw, R / C) + e (1 / raw + R / flit)
 
     for a round trip R and C bytes of credit over all modules (Little's law). A flit fails
     e = exp(bits x BER) - 1 times, and each failure replays it and one round trip's worth (go-back-N).
     """
     flit = FLIT_FORMATS[link.flit_format]
     raw_ns, round_trip_ns = 1 / raw_gb_s(link), 2 * latency_ns(link)
-    flowing_ns = slowest(raw_ns, round_trip_ns / (link.modules * link.credit_kib * 1024))
+    flowing_ns = smooth_max(raw_ns, round_trip_ns / (link.modules * link.credit_kib * 1024))
     if not flit.first_check_bytes:
         return flowing_ns
     failures = jnp.expm1(8 * flit.size_bytes * link.bit_error_rate)

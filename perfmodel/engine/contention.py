@@ -7,7 +7,7 @@ from perfmodel.chips.chip import Chip, component_of
 from perfmodel.components import dram, niu, noc, routers
 from perfmodel.components.niu import Niu
 from perfmodel.components.noc import Noc
-from perfmodel.components.numerics import Scalar, any_of, larger, overlapped, slowest, smaller
+from perfmodel.components.numerics import Scalar, indicator, larger, overlapped, smaller, smooth_max
 from perfmodel.engine.noc_demand import DramLoad, Load, Multicasts, NocDemand, Requests
 from perfmodel.engine.program import Block, Command, Program, Stage
 
@@ -18,7 +18,7 @@ _TINY = 1e-9
 def traffic_program(chip: Chip, demand: NocDemand) -> Program:
     """Return one command that lasts until the last stream has ended. A stream takes
 
-        start + latency + m + slowest(issue, links - m, DRAM - m)
+        start + latency + m + smooth_max(issue, links - m, DRAM - m)
 
     where m is the time of one transaction on a link, which nothing overlaps. So a lone packet takes exactly its
     documented time. A chip without `[niu]` has ideal interfaces.
@@ -43,7 +43,7 @@ def traffic_program(chip: Chip, demand: NocDemand) -> Program:
         else:
             busy["issue"] = recorded = requests.recorded_cycles
             latency += loop.request_cycles
-    cycles = jnp.max(recorded + latency + message + slowest(*overlapping))
+    cycles = jnp.max(recorded + latency + message + smooth_max(*overlapping))
 
     busy_ns = {
         resource: smaller(jnp.max(held), cycles) / network.clock_ghz
@@ -131,8 +131,8 @@ def _with_multicasts(network: Noc, interface: Niu, demand: NocDemand, trees: Mul
     last_release = trees.own_hops * interface.release_hop_cycles
     acknowledging = packets * trees.own_acks * interface.ack_cycles
     request_cycles = 0.0 if demand.requests is None else demand.requests.loop.request_cycles
-    idling = any_of(trees.linked - 1) * packets * trees.linked_txns * request_cycles
-    cycles = slowest(cycles + slowest(reserving, crossing), acknowledging, idling)
+    idling = indicator(trees.linked - 1) * packets * trees.linked_txns * request_cycles
+    cycles = smooth_max(cycles + smooth_max(reserving, crossing), acknowledging, idling)
     cycles += linking - last_release
     if not trees.median:
         return cycles
@@ -151,8 +151,8 @@ def _bank_cycles(chip: Chip, interface: Niu, load: DramLoad) -> Array:
     requests = load.reads * interface.dram_read_cycles + load.writes * larger(interface.dram_write_cycles, partial)
     # A transaction lies in one bank, however thinly the traffic is spread.
     size_bytes = load.used * larger(load.bank.txns, 1.0) * load.bank.txn_bytes
-    return slowest(size_bytes * cycles_per_byte, requests) * (
-        1 + interface.dynamic_channel_loss * any_of(load.interleaved_writers)
+    return smooth_max(size_bytes * cycles_per_byte, requests) * (
+        1 + interface.dynamic_channel_loss * indicator(load.interleaved_writers)
     )
 
 

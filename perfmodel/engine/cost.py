@@ -10,8 +10,8 @@ from perfmodel.chips.routes import MemoryPath
 from perfmodel.components import compute, dram
 from perfmodel.components.numerics import (
     Scalar,
-    any_of,
     computed_once,
+    indicator,
     is_zero,
     larger,
     largest,
@@ -110,7 +110,7 @@ class Costs:
 
         chip, (ns_per_byte, busy_ns_per_byte, wait_ns) = self.machine.chip, demand.dram
         moved_bytes = demand.read_bytes + demand.write_bytes
-        load_wait_ns, move_wait_ns = any_of(demand.early_bytes) * wait_ns, any_of(moved_bytes) * wait_ns
+        load_wait_ns, move_wait_ns = indicator(demand.early_bytes) * wait_ns, indicator(moved_bytes) * wait_ns
         turnaround_bytes = dram.turnaround_bytes(self._turnaround_loss, demand.read_bytes, demand.write_bytes)
         turnaround_ns = turnaround_bytes * busy_ns_per_byte
         ahead_ns = wait_ns + smaller(demand.early_bytes + moved_bytes, self.machine.prefetch_bytes) * ns_per_byte
@@ -135,8 +135,8 @@ class Costs:
         nothing = Usage((0.0,) * len(self.machine.levels))
         if (links := self._links) is None:
             return None, nothing
-        loader, several = self.machine.loader, any_of(self.machine.chip.dies - 1) * happens
-        round_wait_ns = any_of(size_bytes) * (loader.setup_ns + links.latency_ns)
+        loader, several = self.machine.loader, indicator(self.machine.chip.dies - 1) * happens
+        round_wait_ns = indicator(size_bytes) * (loader.setup_ns + links.latency_ns)
         wait_ns = several * (ALL_REDUCE_ROUNDS * round_wait_ns + loader.sync_ns + links.latency_ns)
         sent_bytes = several * ALL_REDUCE_ROUNDS * size_bytes
         return Command(wait_ns + sent_bytes * links.ns_per_byte), nothing._replace(

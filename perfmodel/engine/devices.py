@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
-from perfmodel.components.numerics import Scalar, any_of, larger, largest, smaller
+from perfmodel.components.numerics import Scalar, indicator, larger, largest, smaller
 from perfmodel.components.scale_out import ScaleOut, devices_in_a_node
 from perfmodel.engine.program import Block, Command, Program, Stage, launch
 from perfmodel.operators.kinds import Collective, ExpertExchange
@@ -66,9 +66,9 @@ def collective(chip: Chip, library: Library, sent: Collective, start_us: Scalar)
     """
     (op, size_bytes, devices, stride), link = sent, component_of(chip, "link", "a collective")
     on_link, on_network, local = _shares(chip, op, devices, stride)
-    steps, several, ramp_ns = ring_steps(op, local), any_of(devices - 1), library.ramp_us * 1e3
+    steps, several, ramp_ns = ring_steps(op, local), indicator(devices - 1), library.ramp_us * 1e3
     efficiency = library.efficiency * (
-        1 - chip.software.collective_pair_loss * any_of(local - 1) * 2 / larger(local, 2.0)
+        1 - chip.software.collective_pair_loss * indicator(local - 1) * 2 / larger(local, 2.0)
     )
     busy_ns = {"link": size_bytes * on_link / (link.bandwidth_gb_s * efficiency)}
     if op == "alltoall":
@@ -90,7 +90,7 @@ def collective(chip: Chip, library: Library, sent: Collective, start_us: Scalar)
 
 
 def _direct_wait_ns(network: ScaleOut, far_devices: Scalar) -> Scalar:
-    return any_of(far_devices) * network.latency_us * 1e3 + far_devices * network.message_ns
+    return indicator(far_devices) * network.latency_us * 1e3 + far_devices * network.message_ns
 
 
 def expert_exchange(chip: Chip, sent: ExpertExchange, dram_ns_per_byte: Scalar) -> Stage:
@@ -105,7 +105,7 @@ def expert_exchange(chip: Chip, sent: ExpertExchange, dram_ns_per_byte: Scalar) 
     Combining also makes `exchange_combine_passes` over the results. The terms are empirical.
     """
     (tokens, row_bytes, top_k, devices, combines), software = sent, chip.software
-    link, several = component_of(chip, "link", "an exchange of tokens"), any_of(devices - 1)
+    link, several = component_of(chip, "link", "an exchange of tokens"), indicator(devices - 1)
     on_link, on_network, local = _shares(chip, "alltoall", devices, 1.0)
 
     def copies(places: Scalar, unmerged_share: Scalar) -> Scalar:
@@ -113,7 +113,7 @@ def expert_exchange(chip: Chip, sent: ExpertExchange, dram_ns_per_byte: Scalar) 
         return unmerged + software.exchange_merged_share * (_others_reached(places, top_k) - unmerged)
 
     link_gb_s = link.bandwidth_gb_s * software.ccl_efficiency * software.exchange_efficiency
-    busy_ns = {"link": tokens * row_bytes * any_of(local - 1) * copies(devices, on_link) / link_gb_s}
+    busy_ns = {"link": tokens * row_bytes * indicator(local - 1) * copies(devices, on_link) / link_gb_s}
     wait_ns = (software.ccl_launch_us + DIRECT_STEPS * software.ccl_step_us + software.exchange_us) * 1e3
     wait_ns += devices * software.exchange_device_ns + tokens * software.exchange_token_ns
     wait_ns += combines * software.exchange_combine_passes * tokens * row_bytes * dram_ns_per_byte

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.components.numerics import Scalar, any_of, is_zero, plus
+from perfmodel.components.numerics import Scalar, indicator, is_zero, plus
 from perfmodel.engine.cost import Usage
 from perfmodel.engine.demand import Demand
 from perfmodel.engine.interludes import Pricing
@@ -129,7 +129,7 @@ def _costed(pricing: Pricing, mapper: _Mapper, bound: Any) -> tuple[Stage, Usage
 def costed_demand(pricing: Pricing, demand: Demand) -> tuple[Stage, Usage]:
     """A kernel's commands, with the exchange between the dies that follows it."""
     stage, usage = pricing.costs.operator(demand)
-    exchange, sent = pricing.costs.all_reduce(demand.exchange_bytes, any_of(demand.exchange_bytes))
+    exchange, sent = pricing.costs.all_reduce(demand.exchange_bytes, indicator(demand.exchange_bytes))
     if is_zero(demand.exchange_bytes):
         return stage._replace(exchange=exchange and Command(0.0)), usage
     usage = usage._replace(wait_ns=usage.wait_ns + sent.wait_ns, sent_bytes=sent.sent_bytes)

@@ -5,7 +5,7 @@ from perfmodel.chips.chip import Chip, component_of
 from perfmodel.chips.machine import Machine
 from perfmodel.components import dram, noc, ucie
 from perfmodel.components.cache import KIB
-from perfmodel.components.numerics import Scalar, largest, slowest, smaller
+from perfmodel.components.numerics import Scalar, largest, smaller, smooth_max
 from perfmodel.engine.hierarchy import Hierarchy, Locality, cold
 from perfmodel.engine.program import Block, Command, Program, Stage
 from perfmodel.engine.traffic import Accesses, traffic_of
@@ -40,7 +40,7 @@ def loaded_read(machine: Machine, bandwidth_gb_s: Scalar, read_share: Scalar, ac
         idle_ns = hierarchy.load_cycles(None) / chip.compute.clock_ghz
     mix = [Accesses(read_share, KIB, writes=False), Accesses(1 - read_share, KIB, writes=True)]
     traffic = traffic_of(hierarchy, mix, 1.0, run_bytes=access_bytes)
-    held_ns = largest(slowest(*traffic.memory_ns.values()), *traffic.level_ns().values())
+    held_ns = largest(smooth_max(*traffic.memory_ns.values()), *traffic.level_ns().values())
     load = bandwidth_gb_s / chip.dies * held_ns / KIB
     latency_ns = dram.loaded_latency_ns(
         idle_ns, routes.memory_path(chip, machine.placement, access_bytes).queue_ns, load
@@ -62,7 +62,7 @@ def die_message(chip: Chip, size_bytes: Scalar, crossings: Scalar, *, writing: b
         busy["noc"] = noc.message_ns(chip.noc, size_bytes / chip.noc.rows)
         latency_ns += noc.latency_ns(chip.noc, crossings * chip.noc.columns)
     wait_ns = latency_ns if writing else 2 * latency_ns
-    transfer = Command(wait_ns + slowest(*busy.values()), busy | {"latency": wait_ns})
+    transfer = Command(wait_ns + smooth_max(*busy.values()), busy | {"latency": wait_ns})
     return Program(
         (Block("transfer", {"transfer": Stage(exchange=transfer)}),),
         size_bytes / ucie.raw_gb_s(link),

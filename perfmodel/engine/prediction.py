@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import Chip
+from perfmodel.chips.chip import Chip, as_it_performs
 from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.components.bounds import traced_in_bounds
 from perfmodel.components.numerics import Scalar, larger, smaller
@@ -18,17 +18,20 @@ from perfmodel.engine.compiling import for_one_design
 from perfmodel.engine.program import RESOURCES, Program, Workload
 from perfmodel.engine.run import Run, run_program
 from perfmodel.errors import InputError
+from perfmodel.presentable import Presentable
 
 
-class Prediction(eqx.Module):
-    """A pytree of arrays. Each entry of `metrics`, such as `tokens_per_s`, is also an attribute."""
+class Prediction(Presentable, eqx.Module):
+    """The result of `predict`, as a pytree of arrays. Its table and its plot show where the time goes."""
 
     time_s: Array
+    """From the launch of the call until all dies are done."""
     fits: Array
     """False if a traced value is out of bounds, or if memory is short: the time is then that with enough of it."""
     utilization: dict[str, Array]
     """The share of the time for which each resource is held, padding and protocol losses included."""
     metrics: dict[str, Array]
+    """The workload's other figures, such as `tokens_per_s` and `cost_usd`. Each is also an attribute."""
     _bottleneck_index: Array
     _operator_times_s: Array
     _roofline_s: Array
@@ -61,9 +64,7 @@ class Prediction(eqx.Module):
 
 
 def predict(chip: Chip, workload: Workload) -> Prediction:
-    """How long `workload` takes on `chip`, and why. Pure, so `jax.jit`, `grad` and `vmap` apply."""
-    if not (isinstance(chip, Chip) and isinstance(workload, Workload)):
-        raise InputError("predict takes a chip from load_chip(...), then a workload from workload(...).")
+    """Return how long `workload` takes on `chip`, and why."""
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((chip, workload))):
         return _predict_one(chip, workload)
     prediction = predict_trusted(chip, workload)
@@ -76,8 +77,9 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
             "workload.geometry."
         ):
             raise InputError(f"{name} is an array, but predict takes one design. Map it over many with jax.vmap.")
-    program = workload.lower(chip)
-    run = run_program(chip, program)
+    performing = as_it_performs(chip)
+    program = workload.lower(performing)
+    run = run_program(performing, program)
     time_s, per_ns = run.time_ns * 1e-9, 1 / larger(run.time_ns, 1e-6)
     busy_ns = {resource: run.busy_ns[resource] for resource in RESOURCES if resource in run.busy_ns}
     metrics = {name: amount * (per_ns * 1e9) for name, amount in program.rates.items()} | _stated_metrics(program, run)
@@ -90,7 +92,7 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
     if run.kernels is not None or ("dram" in busy_ns and program.fills_dram):
         metrics["dram_bytes"] = chip.dies * run.dram_bytes
         metrics["memory_needed_bytes"] = program.memory_bytes
-        fits &= program.memory_bytes <= memory_capacity_bytes(chip)
+        fits &= program.memory_bytes <= memory_capacity_bytes(performing)
     # Fixed waits on different queues can overlap, so their sum alone may pass the time.
     utilization = {resource: smaller(held_ns * per_ns, 1.0) for resource, held_ns in busy_ns.items()}
     if chip.compute is not None:

@@ -16,7 +16,7 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip
 from perfmodel.chips.software import KERNELS
-from perfmodel.components.fields import checked_changes, specs
+from perfmodel.components.fields import checked_changes, specs, with_arguments
 from perfmodel.components.numerics import Scalar
 from perfmodel.operators.kinds import Collective, Footprint, Interlude, Kernel
 from perfmodel.operators.network_kernels import KernelTable, TableRow
@@ -196,7 +196,7 @@ class Program(NamedTuple):
 
 
 class Workload(eqx.Module):
-    """Work to predict. Numeric arguments are float leaves, so they can be swept and differentiated."""
+    """Work to predict, as `workload` makes it. Its numbers are leaves, so they can be swept and differentiated."""
 
     name: ClassVar[str]
     work_kind: ClassVar[str] = KERNELS
@@ -216,11 +216,19 @@ class Workload(eqx.Module):
         """The operators of this work, or the demand that it makes of `chip`."""
 
     def replace(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with some arguments changed. Values are checked as in `Chip.replace`."""
+        """Return a copy with some arguments changed, and no others: a new `phase` keeps the token counts.
+
+        Args:
+            changes: New values by name, such as `{"batch": 16}`. They are checked as in `Chip.replace`.
+        """
         changed = dataclasses.replace(self, **checked_changes(changes, specs(self), f"{self.name} argument"))
         if not any(isinstance(value, jax.Array) for value in changes.values()):
             changed.check()
         return changed
+
+    def __repr__(self) -> str:
+        named = {key: getattr(getattr(self, key, None), "name", None) for key in ("model", "network")}
+        return with_arguments(getattr(self, "name", type(self).__name__), self, **named)
 
     def check(self) -> None:
         """Raise InputError if concrete arguments contradict each other."""
@@ -230,7 +238,7 @@ class Workload(eqx.Module):
         return fits
 
     def exact_counts(self) -> dict[str, int]:
-        """Figures that float32 would round, worked out on the host from concrete arguments."""
+        """Return, as exact integers, the counts that float32 would round, such as a model's parameters."""
         return {}
 
     def regime(self) -> dict[str, str]:

@@ -11,14 +11,14 @@ from perfmodel.chips.chip import Chip, cache_levels
 from perfmodel.chips.machine import Machine
 from perfmodel.components.numerics import (
     Scalar,
-    any_of,
     computed_once,
+    indicator,
     larger,
     largest,
     overlapped,
     plus,
-    slowest,
     smaller,
+    smooth_max,
 )
 from perfmodel.engine.cost import Usage
 from perfmodel.engine.devices import in_step
@@ -106,7 +106,7 @@ def run_program(chip: Chip, program: Program) -> Run:
     if program.table is not None:  # the host starts each kernel while the device runs those before it
         kernels = sum(each.repeats.sum() for each in program.table.rows.values())
         busy_ns["host"] += kernels * chip.software.host_operator_us * 1e3
-        length_ns = slowest(length_ns, busy_ns["host"])
+        length_ns = smooth_max(length_ns, busy_ns["host"])
     length_ns = _with_others_work(chip, program, length_ns, busy_ns)
     run = run._replace(time_ns=length_ns, stretch=length_ns / larger(run.time_ns, 1e-6))
     limit_w = power_limit_w(chip)
@@ -202,5 +202,5 @@ def _totals(
 def _with_calls_overlapped(run: Run, calls: Scalar, queued_calls: Array) -> Run:
     """On a device that accepts several calls at once, the host's part of each runs under the rest of the last."""
     host_ns = sum(run.interludes[step.position].added_ns for step in run.steps if step.block == 0)
-    share = any_of(queued_calls - 1) * smaller((run.time_ns / calls - host_ns) / larger(host_ns, 1e-6), 1.0)
+    share = indicator(queued_calls - 1) * smaller((run.time_ns / calls - host_ns) / larger(host_ns, 1e-6), 1.0)
     return run._replace(time_ns=run.time_ns - (calls - 1) * share * host_ns, hidden_repeats=(calls - 1) * share)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from perfmodel.components.numerics import Scalar, computed_once, larger, overlapped, slowest, smaller
+from perfmodel.components.numerics import Scalar, computed_once, larger, overlapped, smaller, smooth_max
 from perfmodel.engine.program import Stage
 
 
@@ -62,7 +62,7 @@ def place(stage: Stage, inputs_ns: Scalar, queues: Queues) -> tuple[Placed, Queu
             spans["move"] = move_ns, smaller(move_ns + (1 + 1 / weight) * stage.move.duration_ns, memory_ns)
             duration_ns = overlapped(duration_ns, memory_ns - start_ns, stage.overlap_exponent)
         if stage.feed_ns:
-            duration_ns = slowest(duration_ns, *stage.feed_ns)
+            duration_ns = smooth_max(duration_ns, *stage.feed_ns)
         if stage.least_ns is not None:
             throttled_ns = larger(stage.least_ns - stage.dispatch_ns - duration_ns, 0.0)
             duration_ns += throttled_ns

@@ -8,7 +8,7 @@ from perfmodel.chips.levels import access_levels
 from perfmodel.chips.machine import Machine
 from perfmodel.components import dram, issue, occupancy
 from perfmodel.components.cache import KIB
-from perfmodel.components.numerics import Scalar, any_of, larger, largest, queued, smaller
+from perfmodel.components.numerics import Scalar, indicator, larger, largest, queued, smaller
 from perfmodel.components.occupancy import Needs
 from perfmodel.engine.hierarchy import DRAM, Hierarchy, Locality, cold, holds_writes
 from perfmodel.engine.program import Block, Command, Program, Stage, launch
@@ -94,7 +94,7 @@ def _locality(machine: Machine, demand: Streaming) -> Locality:
 def _as_requests(hierarchy: Hierarchy, demand: Streaming) -> Program:
     """Little's law for the groups that the cores have in flight, and for the bytes that the DMA engines have."""
     chip, machine = hierarchy.chip, hierarchy.machine
-    by_threads, cores, reads = demand.mover == "threads", machine.units.cores, any_of(demand.read_streams)
+    by_threads, cores, reads = demand.mover == "threads", machine.units.cores, indicator(demand.read_streams)
     requesters = _workgroups(hierarchy, demand) if by_threads else _copies(hierarchy, demand)
     traffic = traffic_of(hierarchy, demand.accesses, demand.lanes, None, None if by_threads else demand.element_bytes)
     first_port = _first_port_ns(hierarchy, demand)
@@ -144,7 +144,7 @@ def _workgroups(hierarchy: Hierarchy, demand: Streaming) -> _Requesters:
     since it ends with its last byte, and shares the ports with the others. Stores are posted, so no thread waits
     for one.
     """
-    latency_cycles = any_of(demand.read_streams) * hierarchy.load_cycles(demand.lanes * demand.element_bytes)
+    latency_cycles = indicator(demand.read_streams) * hierarchy.load_cycles(demand.lanes * demand.element_bytes)
     burst_bytes = demand.lanes * smaller(demand.element_bytes, WIDEST_ACCESS_BYTES) * demand.streams
     life_ns = (_thread_cycles(hierarchy.chip, demand) + latency_cycles) / hierarchy.machine.units.clock_ghz
     life_ns += demand.groups_per_core * burst_bytes * _crossing_ns_per_byte(hierarchy)
@@ -186,14 +186,14 @@ def _thread_cycles(chip: Chip, demand: Streaming) -> Scalar:
     """A thread's start and end and, if it reads, each further load and each store that follows the loads."""
     software = chip.software
     accesses = software.stream_load_cycles * (demand.loads - 1) + software.stream_store_cycles * demand.write_streams
-    return software.stream_turnover_cycles + any_of(demand.read_streams) * accesses
+    return software.stream_turnover_cycles + indicator(demand.read_streams) * accesses
 
 
 def _as_waves(hierarchy: Hierarchy, demand: Streaming) -> Program:
     """A wave issues `stream_instructions`, waits once for its loads and once for its stores, and spends its threads'
     own cycles besides. With `lds_bytes`, the hardware's limits decide how many workgroups are resident.
     """
-    chip, reads = hierarchy.chip, any_of(demand.read_streams)
+    chip, reads = hierarchy.chip, indicator(demand.read_streams)
     wave_size = component_of(chip, "issue", "stream").wave_size
     pool = pool_of(chip, Needs(wave_size, demand.lanes, lds_bytes=demand.lds_bytes), "stream")
     load, store = (Timer(pool, hierarchy).vector_memory(name, demand.element_bytes) for name in ("load", "store"))
@@ -202,11 +202,11 @@ def _as_waves(hierarchy: Hierarchy, demand: Streaming) -> Program:
         "vector": instructions * arithmetic.busy["vector"],
         "cache": demand.loads * load.busy["cache"] + demand.write_streams * store.busy["cache"],
     }
-    span = instructions * arithmetic.slot + reads * load.latency + any_of(demand.write_streams) * store.latency
+    span = instructions * arithmetic.slot + reads * load.latency + indicator(demand.write_streams) * store.latency
     traffic = traffic_of(hierarchy, demand.accesses, wave_size)
     wave = Wave(span + _thread_cycles(chip, demand), busy, traffic, reads * hierarchy.reads[DRAM], in_one_burst=True)
     threads = demand.size_bytes / (demand.element_bytes * demand.streams)
-    most_resident = demand.groups_per_core * pool.cores + any_of(demand.lds_bytes) * occupancy.NO_LIMIT
+    most_resident = demand.groups_per_core * pool.cores + indicator(demand.lds_bytes) * occupancy.NO_LIMIT
     return kernel_program(
         chip, pool, hierarchy, wave, threads, _launch_us(chip, demand), endless=True, most_resident=most_resident
     )

@@ -63,5 +63,6 @@ def least_program_ns(
     energy = Energy(chip)
     core_w, other_w = energy.nominal_dynamic_w(busy_shares, dram_gb_s)
     supply = power.supply(figures, limit_w, chip.dies * energy.nominal_static_w)
-    clocked_share = largest(0.0, *(share for name, share in busy_shares.items() if name not in _OFF_THE_CLOCK))
+    unclocked = (*_OFF_THE_CLOCK, *(chip.custom or ()))
+    clocked_share = largest(0.0, *(share for name, share in busy_shares.items() if name not in unclocked))
     return power.least_time_ns(supply, core_w * time_ns, other_w * time_ns, clocked_share * time_ns * clock_ghz)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 
-from perfmodel.chips.chip import Chip
+from perfmodel.chips.chip import Chip, as_it_performs
 from perfmodel.components.fields import plain_number
 from perfmodel.engine.program import COMMAND_KINDS, Workload
 from perfmodel.engine.run import Run, Step, run_program
@@ -56,7 +56,7 @@ def timeline(chip: Chip, workload: Workload) -> list[TimedBlock]:
 @eqx.filter_jit
 def _outlined(chip: Chip, workload: Workload) -> tuple[list[Any], Run]:
     """What the host needs of each block, without its operators, and the run."""
-    program = workload.lower(chip)
+    program = workload.lower(chip := as_it_performs(chip))
     outlines = [(block.name, block.repeats, block.places, block.dependencies) for block in program.blocks]
     return outlines, run_program(chip, program)
 

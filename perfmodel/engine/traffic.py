@@ -12,7 +12,7 @@ from perfmodel.chips.chip import Chip
 from perfmodel.chips.levels import is_sram_a_cache
 from perfmodel.chips.machine import Machine
 from perfmodel.components import cache, dram
-from perfmodel.components.numerics import Scalar, larger, largest, queued, slowest
+from perfmodel.components.numerics import Scalar, larger, largest, queued, smooth_max
 from perfmodel.engine.hierarchy import DRAM, Hierarchy
 
 PAGE_ELEMENT_BYTES = 2
@@ -105,16 +105,16 @@ def dma_source(machine: Machine) -> str:
 def served_ns(chip: Chip, traffic: Traffic, requesters_ns: Sequence[Scalar], dram_waits: Scalar) -> Array:
     """The time for each repeat of some traffic, whose requesters alone would take the slowest of `requesters_ns`:
 
-        t = queued(slowest(requesters, each level's port), slowest(DRAM, links, DMA engines), waits x queueing time)
+        t = queued(smooth_max(requesters, each port), smooth_max(DRAM, links, DMA engines), waits x queueing time)
 
     The levels work beside the requesters, and the DRAM's queue comes last. `dram_waits` is how many waits for DRAM lie
     on the critical path of one repeat. This is Little's law with a queue, as in `dram.sustained_ns_per_byte`.
     """
-    on_die_ns = slowest(*requesters_ns, *traffic.level_ns().values())
+    on_die_ns = smooth_max(*requesters_ns, *traffic.level_ns().values())
     queue_ns: Scalar = 0.0
     if chip.dram is not None:
         queue_ns = routes.memory_path(chip, "local", dram.STREAMING_ACCESS_BYTES).queue_ns * dram_waits
-    return queued(on_die_ns, slowest(*traffic.memory_ns.values()), queue_ns) if traffic.memory_ns else on_die_ns
+    return queued(on_die_ns, smooth_max(*traffic.memory_ns.values()), queue_ns) if traffic.memory_ns else on_die_ns
 
 
 def pin_ns(chip: Chip, dram_bytes: Scalar) -> Scalar:

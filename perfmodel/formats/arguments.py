@@ -3,18 +3,19 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from perfmodel.components.fields import Quantity, plain_number, required, specs
 from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError, all_faults, located, refuse_unknown, unknown_name
+from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unknown, unknown_name
 from perfmodel.formats.amdgpu.assembly import load_kernel
 from perfmodel.formats.amdgpu.reuse_histogram import load_histogram
 from perfmodel.formats.models.model_config import load_model
 from perfmodel.formats.models.operator_list import checked_operators, load_operators
 from perfmodel.formats.networks.network_file import captured_network, load_network
+from perfmodel.formats.plugins import load_plugins
 from perfmodel.formats.traces.noc_trace import load_trace
 from perfmodel.formats.traces.transfer_list import load_transfers
 from perfmodel.formats.values import read_values
@@ -35,11 +36,44 @@ _READER_OPTIONS = {"code": ("kernel",), "network": ("inputs", "dims")}
 
 
 def workload(name: str, /, **arguments: Any) -> Workload:
-    """Work to predict, such as `workload("gemm", m=4096, n=4096, k=4096)`. `perfmodel list` shows them all."""
+    """Describe work to predict.
+
+    Args:
+        name: The kind of work. `perfmodel list` shows them all, with their arguments.
+        **arguments: Numbers, choices and files. A language `model` may also be a dict with a config's contents, and the
+            `function` of a `graph` is a JAX function or a PyTorch module.
+
+    >>> workload("gemm", m=1, n=4096, k=4096)
+    gemm(m=1, n=4096, k=4096, dtype='bf16', placement='local')
+    """
     return build_workload(name, arguments)
 
 
+class _AlreadyRead(NamedTuple):
+    value: Any
+
+
+def as_workload(work: object) -> Workload:
+    """Return a workload as it is, or make it from a dict of its name and arguments, or from its name alone."""
+    if isinstance(work, Workload):
+        return work
+    if isinstance(work, str):
+        return build_workload(work, {})
+    if not (isinstance(work, Mapping) and "name" in work):
+        raise InputError(f"a workload comes from workload(...), or is a dict with a name, not {quoted(work)}.")
+    return build_workload(work["name"], {key: value for key, value in work.items() if key != "name"})
+
+
+def arguments_to_rebuild(work: Workload) -> dict[str, Any]:
+    """Return the arguments from which `build_workload` makes this concrete workload again, without reading a file."""
+    read = {_argument_name(field): getattr(work, field) for field in _readers_of(type(work))}
+    plain = {name: value for name, value in arguments_of(work).items() if name in specs(work)}
+    return plain | {name: _AlreadyRead(value) for name, value in read.items() if value is not None}
+
+
 def workload_kind(name: object) -> type[Workload]:
+    load_plugins()
+    name = name.name if isinstance(name, Workload) else name
     if not isinstance(name, str) or name.lower() not in WORKLOADS:
         raise unknown_name("workload", name, WORKLOADS)
     return WORKLOADS[name.lower()]
@@ -62,7 +96,9 @@ def build_workload(
             given = [key for key in ways if arguments.get(key) is not None]
             if len(given) > 1:
                 raise InputError(f"give only one of {' and '.join(given)}.")
-            if given:
+            if given and isinstance(arguments[given[0]], _AlreadyRead):
+                fields[field] = arguments[given[0]].value
+            elif given:
                 options = {key: arguments[key] for key in _READER_OPTIONS.get(field, ()) if key in arguments}
                 fields[field] = ways[given[0]](arguments[given[0]], beside, **options)
         if missing := [_argument_name(field) for field in required(kind) if field not in fields]:
@@ -84,8 +120,7 @@ def read_arguments(kind: type[Workload]) -> list[str]:
 
 def arguments_of(work: Workload) -> dict[str, Any]:
     """A concrete workload's arguments, defaults included, as they are reported."""
-    named = {"model": model.name} if (model := getattr(work, "model", None)) else {}
-    named |= {"network": network.name} if (network := getattr(work, "network", None)) else {}
+    named = {name: getattr(work, name).name for name in ("model", "network") if name in _readers_of(type(work))}
     return named | {
         name: plain_number(value) if isinstance(spec, Quantity) else value
         for name, spec in specs(work).items()
@@ -94,7 +129,8 @@ def arguments_of(work: Workload) -> dict[str, Any]:
 
 
 def _readers_of(kind: type[Workload]) -> dict[str, dict[str, Any]]:
-    return {field.name: _READERS[field.name] for field in dataclasses.fields(kind) if field.name in _READERS}
+    undeclared = (field.name for field in dataclasses.fields(kind) if field.name not in specs(kind))
+    return {name: _READERS[name] for name in undeclared if name in _READERS}
 
 
 def _argument_name(field: str) -> str:

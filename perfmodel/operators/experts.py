@@ -91,6 +91,7 @@ class ExpertBatch(NamedTuple):
         )  # fmt: skip
         second = Contraction(
             rows, self.hidden, self.width, self.input_dtype, self.weight_dtype, self.reached, split="depth",
-            outputs=tokens, output_share=distinct, experts="second", ragged=not self.even, stored_bytes=self.stored_bytes,
+            outputs=tokens, output_share=distinct, experts="second", ragged=not self.even,
+            stored_bytes=self.stored_bytes,
         )  # fmt: skip
         return [first, second]

@@ -57,7 +57,7 @@ def _describe_workload(kind: type[Workload]) -> dict[str, Any]:
         entry["meaning"] = spec.noun
         if isinstance(spec, Choice) and spec.options:
             entry["options"] = list(spec.options)
-    return {"description": (kind.__doc__ or "").splitlines()[0], "arguments": arguments}
+    return {"description": (kind.__doc__ or kind.name).splitlines()[0], "arguments": arguments}
 
 
 def print_catalogue(listed: Mapping[str, Any]) -> None:

@@ -13,6 +13,7 @@ from perfmodel.studies.validation.errors_by_row import RESULT_COLUMNS, Validatio
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
 
 PANELS_ACROSS = 4
 MOST_POINTS = 5000
@@ -21,17 +22,24 @@ _INK, _BLUE, _GREY = "#1f3b5c", "#3b82c4", "#b5b5b5"
 
 
 def plot_validation(result: Validation, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    draw_validation(figure := Figure(layout="constrained"), result)
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format="png", dpi=110)
+
+
+def draw_validation(figure: "Figure", result: Validation) -> None:
     """The dots are a sample of the rows; the medians and bands come from all of them."""
     from matplotlib import rc_context
-    from matplotlib.figure import Figure
 
     columns = result.columns
     inputs = [name for name, values in columns.items() if name not in RESULT_COLUMNS and len(np.unique(values)) > 1]
     down = math.ceil((len(inputs) + 1) / PANELS_ACROSS)
     across = math.ceil((len(inputs) + 1) / down)
     drawn = np.random.default_rng(0).permutation(result.rows)[:MOST_POINTS]
-    with rc_context({"text.parse_math": False}), replacing(path) as temporary:
-        figure = Figure(figsize=(max(3.8 * across, 8), 3.5 * down + 0.7), layout="constrained")
+    with rc_context({"text.parse_math": False}):
+        figure.set_size_inches(max(3.8 * across, 8), 3.5 * down + 0.7)
         _draw_parity(figure.add_subplot(down, across, 1), result, drawn)
         for place, name in enumerate(inputs, 2):
             _draw_errors(figure.add_subplot(down, across, place), name, result, drawn)
@@ -40,7 +48,7 @@ def plot_validation(result: Validation, path: Path) -> None:
             f"{result.workload} on {result.chip}, {result.rows:,} {which}\n"
             f"error, % (median / p90): model {units.errors(summary)}, roofline {units.errors(summary, 'roofline_')}"
         )
-        figure.savefig(temporary, format="png", dpi=110)
+        figure.draw_without_rendering()  # ticks are made when they are first drawn, and must stay text too
 
 
 def _draw_parity(axes: "Axes", result: Validation, drawn: np.ndarray) -> None:

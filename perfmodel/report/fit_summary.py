@@ -48,6 +48,7 @@ def calibration_report(result: "Calibration", outputs: Mapping[str, Path], plots
         "undetermined": result.undetermined,
         "trade_offs": [asdict(each) for each in result.trade_offs],
         "at_bound": result.at_bound,
+        "kept_at_prior": result.kept_at_prior,
         "rows": sum(table.rows for table in result.tables),
         "skipped": sum(table.skipped for table in result.tables),
         **figures_of_merit(pooled),
@@ -84,6 +85,9 @@ def print_calibration(report: Mapping[str, Any]) -> None:
     verdict, *trade_offs = fit_findings(report)
     out.print(verdict, style="bold" if report["converged"] else "bold red")
     print_table(out, *parameter_table(report), " rr")
+    if kept := report["kept_at_prior"]:
+        out.print("\nThese were chosen as the parameters that the rows determine. All others keep their priors:")
+        print_table(out, ("Kept at its prior", "Because"), kept.items())
     if trade_offs:
         out.print("\n" + "\n".join(trade_offs), soft_wrap=True)
     out.print(f"\nWrote {', '.join(report['written'].values())}", soft_wrap=True)
@@ -163,10 +167,6 @@ def _print_table_errors(out: Console, report: Mapping[str, Any]) -> None:
 
 
 def _worst_row(row: Mapping[str, Any]) -> Sequence[str]:
-    inputs = (
-        f"{name}={value if isinstance(value, str) else f'{value:.12g}'}"
-        for name, value in row.items()
-        if name not in RESULT_COLUMNS
-    )
+    inputs = {name: value for name, value in row.items() if name not in RESULT_COLUMNS}
     values = (units.number(row[name]) for name in ("measured", "predicted"))
-    return str(row["line"]), " ".join(inputs), *values, f"{row['error_pct']:+,.0f}%"
+    return str(row["line"]), units.assignments(inputs), *values, f"{row['error_pct']:+,.0f}%"

@@ -1,5 +1,6 @@
 """A sweep's picture: the front with the chip as it is, and for each axis the best objective and what limits it."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,7 +29,7 @@ INFEASIBLE = "not feasible"
 MOST_DOTS = 20_000
 _LOG_BEYOND = 200
 _INK, _GREY = "#1f3b5c", "#dddddd"
-_PALE = ("#9ecae9", "#a1d99b", "#c5b0d5", "#ffbb78", "#f7b6d2", "#c49c94", "#ff9896")
+_PALE = ("#9ecae9", "#a1d99b", "#c5b0d5", "#ffbb78", "#f7b6d2", "#c49c94", "#ff9896", "#dbdb8d", "#8c6d31", "#7b4173")
 
 
 def plot_sweep(study: Study, tally: Tally, summary: Mapping[str, Any], path: Path) -> None:
@@ -135,7 +136,8 @@ def _draw_best(axes: "Axes", objective: np.ndarray, groups: np.ndarray, count: i
 
 def _draw_limiters(axes: "Axes", limiter: np.ndarray, groups: np.ndarray, centres: np.ndarray) -> None:
     """The share of each group's designs that each resource limits. Groups are evenly spaced, whatever their values."""
-    colours = [*(f"C{index}" for index in (1, 8, 6, 0, 9, 2, 3, 4, 5, 7)), _INK, *_PALE]
+    palette = itertools.cycle([*(f"C{index}" for index in (1, 8, 6, 0, 9, 2, 3, 4, 5, 7)), _INK, *_PALE])
+    colours = itertools.islice(palette, len(RESOURCES))
     below, sizes = np.zeros(len(centres)), np.maximum(np.bincount(groups, minlength=len(centres)), 1)
     for index, (name, colour) in enumerate(zip([*RESOURCES, INFEASIBLE], [*colours, _GREY], strict=True)):
         if (shares := np.bincount(groups[limiter == index], minlength=len(centres)) / sizes).any():

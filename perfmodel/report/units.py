@@ -49,6 +49,16 @@ def by_name(name: str, value: float | str) -> str:
     return size(value) if name.endswith("_bytes") and value >= 1e5 else number(value)
 
 
+def assignments(values: Mapping[str, Any]) -> str:
+    """
+    >>> assignments({"m": 4096.0, "dtype": "fp8"})
+    'm=4096 dtype=fp8'
+    """
+    return " ".join(
+        f"{name}={each:.12g}" if isinstance(each, float) else f"{name}={each}" for name, each in values.items()
+    )
+
+
 def percent(share: float) -> str:
     """
     >>> percent(0.0812), percent(0.00031), percent(0.0)

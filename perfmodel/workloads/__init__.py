@@ -8,8 +8,8 @@ from perfmodel.workloads.kernels.moe import Moe
 from perfmodel.workloads.kernels.operators import Operators
 from perfmodel.workloads.llm.requests import LlmBatch
 from perfmodel.workloads.llm.serving import LlmServing
-from perfmodel.workloads.llm.training import LlmTraining
 from perfmodel.workloads.llm.step import LlmStep
+from perfmodel.workloads.llm.training import LlmTraining
 from perfmodel.workloads.networks.conv import Conv
 from perfmodel.workloads.networks.graph import Graph
 from perfmodel.workloads.noc.burst import NocBurst

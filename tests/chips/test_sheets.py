@@ -15,7 +15,7 @@ from perfmodel.chips.retired_terms import RETIRED
 from perfmodel.chips.sheets.data_sheet import DataSheet, Memory
 from perfmodel.chips.sheets.whole_chip import chip_from_sheet, pooled_chip
 from perfmodel.chips.software import work_kind_of
-from perfmodel.formats.chips.new_chip import new_chip, write_new_chip
+from perfmodel.formats.chips.new_chip import chip_and_lender, write_new_chip
 from perfmodel.formats.chips.sheet_file import read_sheet
 from perfmodel.formats.chips.templates import MEMORY_STANDARDS, read_die_links, read_standard
 
@@ -153,5 +153,5 @@ def test_siblings_are_near_and_other_designs_far():
 
 def test_the_lender_is_the_nearest_preset_with_measurements_of_its_own():
     h100 = dataclasses.replace(SHEETS["h200"], memory=Memory(read_standard("HBM3"), 85.5, 3352))
-    assert origin_of(new_chip(h100)[1]).name == "h200"
-    assert origin_of(new_chip(dataclasses.replace(h100, like="b200"))[1]).name == "b200"
+    assert origin_of(chip_and_lender(h100)[1]).name == "h200"
+    assert origin_of(chip_and_lender(dataclasses.replace(h100, like="b200"))[1]).name == "b200"

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from perfmodel.components import compute, sram
 from perfmodel.components.dtypes import element_bytes, result_bytes
-from perfmodel.components.numerics import Scalar, any_of, computed_once, larger, round_down, smaller, whole_steps
+from perfmodel.components.numerics import Scalar, computed_once, indicator, larger, round_down, smaller, whole_steps
 from perfmodel.engine.demand import Demand, DramCost
 from perfmodel.engine.mapper.rates import Rates
 from perfmodel.engine.residency import Residency, spilled_bytes
@@ -114,7 +114,7 @@ def prefill_demand(rates: Rates, row: Bound) -> Demand:
         start_ns=software.prefill_us * 1e3,
         pass_bytes=software.prefill_passes * row.pass_share * input_bytes,
         job_cycles=jobs * software.prefill_job_cycles * rates.per_core,
-        exchange_bytes=any_of(heads.ways - 1) * token_bytes * row.new_tokens,
+        exchange_bytes=indicator(heads.ways - 1) * token_bytes * row.new_tokens,
     )
 
 
@@ -153,7 +153,7 @@ def decode_demand(rates: Rates, row: Bound) -> Demand:
         vector_ops=demand.vector_ops + jnp.where(single, software.decode_single_ops, 0.0) * jobs * keys * row.head_dim,
         start_ns=(start_us + merge_us) * 1e3,
         job_cycles=jobs * job_cycles * (1 + rows * row.head_dim / QUERY_ELEMENTS_PER_SET_UP) * rates.per_core,
-        exchange_bytes=any_of(heads.ways - 1) * jobs * rows * row.head_dim * sram.ACCUMULATOR_BYTES,
+        exchange_bytes=indicator(heads.ways - 1) * jobs * rows * row.head_dim * sram.ACCUMULATOR_BYTES,
     )
 
 

@@ -1,11 +1,12 @@
 """Reads chips: presets, and users' TOML files."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from perfmodel.chips.budget import BUDGET_COMPONENTS
-from perfmodel.chips.chip import COMPONENTS, PARAMETERS, Chip, component_of, ignored_terms, with_origin
+from perfmodel.chips.chip import COMPONENTS, PARAMETERS, Chip, component_of, ignored_terms, origin_of, with_origin
 from perfmodel.chips.fit_record import FitRecord, refit_advice
 from perfmodel.chips.origin import Figure, Origin, Profile
 from perfmodel.chips.successors import with_successors
@@ -20,6 +21,7 @@ from perfmodel.formats.chips.profile_file import (
     read_profile,
     software_figures,
     with_followers,
+    with_software,
 )
 from perfmodel.formats.documents import (
     PathLike,
@@ -31,9 +33,11 @@ from perfmodel.formats.documents import (
     shipped,
     take_format_version,
 )
+from perfmodel.formats.plugins import REGISTERED, load_plugins
 
 CHIP_PRESETS = shipped(Path(__file__).parents[2] / "chips" / "presets")
 DEEPEST_BASES = 32
+ChipLike = Chip | PathLike | Mapping[str, Any]
 
 _OTHER_KEYS = ("base", "name", "description", "target", "software.profile", "profiles", "fits", "floorplan")
 
@@ -49,19 +53,34 @@ class _ChipFile(NamedTuple):
     target: str = ""
 
 
-def load_chip(chip: PathLike, *, software: PathLike | None = None) -> Chip:
-    """A chip from a preset's name, a TOML file or a tt-metal SoC descriptor.
+def load_chip(chip: ChipLike, *, software: PathLike | None = None) -> Chip:
+    """Load a chip.
 
-    `software` is a profile's name or file. For the kinds of work that it covers, it replaces the chip's own choice,
-    with any `software.*` values in the chip file.
+    Args:
+        chip: A preset's name, a chip file, a tt-metal SoC descriptor, a dict with a chip file's contents, or a `Chip`.
+        software: A profile's name or file. For the kinds of work that it covers, it replaces the chip's own choice,
+            with any `software.*` values in the chip's file.
+
+    >>> int(load_chip({"base": "rebel100", "dram": {"stacks": 2}}).dram.stacks)
+    2
     """
     return load_chip_from(Path(), chip, software)
 
 
+def as_chip(chip: ChipLike) -> Chip:
+    return chip if isinstance(chip, Chip) else load_chip(chip)
+
+
 def load_chip_from(beside: Path, chip: object, software: object = None) -> Chip:
     """As `load_chip`, with relative paths starting from the folder `beside`."""
-    path = find("chip", chip, CHIP_PRESETS, beside)
-    file = _read_chip(path, ())
+    load_plugins()
+    if isinstance(chip, Chip):
+        own_profiles = origin_of(chip).own_profiles
+        return chip if software is None else with_software(chip, find_profile(software, own_profiles, beside))
+    if isinstance(chip, Mapping):
+        path, file = Path("chip"), _read_document({"name": "custom"} | _copied(chip), beside / "chip", ())
+    else:
+        file = _read_chip(path := find("chip", chip, CHIP_PRESETS, beside), ())
     chosen = [] if software is None else [find_profile(software, file.own_profiles, beside)]
     in_use = [*chosen, *file.in_use, find_profile(DEFAULT_PROFILE, file.own_profiles)]
     figures = with_followers(software_figures(in_use) | file.figures | software_figures(chosen))
@@ -73,9 +92,22 @@ def load_chip_from(beside: Path, chip: object, software: object = None) -> Chip:
     return loaded
 
 
+def _copied(value: Any) -> Any:
+    """Return a user's dict as a TOML reader would give it. Reading takes entries out of it."""
+    if isinstance(value, Mapping):
+        return {key: _copied(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_copied, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _read_chip(path: Path, derived: tuple[Path, ...]) -> _ChipFile:
-    """One file laid over its base. `derived` holds the files that build on it."""
     document = descriptor_as_chip(path) if path.suffix.lower() in (".yaml", ".yml") else read_toml(path)
+    return _read_document(document, path, derived)
+
+
+def _read_document(document: dict[str, Any], path: Path, derived: tuple[Path, ...]) -> _ChipFile:
+    """Lay one file's contents over its base. `derived` holds the files that build on it."""
     with located(path):
         if path.resolve() in derived or len(derived) > DEEPEST_BASES:
             raise InputError(
@@ -130,8 +162,8 @@ def _measured_on(name: str, fit: FitRecord) -> FitRecord:
 
 
 def _defaults(figures: dict[str, Figure]) -> dict[str, Figure]:
-    """The prices that a budget leaves out, and the figures that a network does."""
-    stated = {path.partition(".")[0] for path in figures}.intersection((*BUDGET_COMPONENTS, "network"))
+    """Return the defaults of the figures that a budget, a network or a registered component leaves out."""
+    stated = {path.partition(".")[0] for path in figures} & {*BUDGET_COMPONENTS, "network", *REGISTERED.components}
     return {
         path: Figure(field.default, note="left out, so it takes the default")
         for name in sorted(stated)
@@ -154,7 +186,8 @@ def _assemble(figures: dict[str, Figure], floorplan: Floorplan | None) -> Chip:
     if "compute" in components and "issue" not in components and "compute.vector_ops_per_cycle" not in figures:
         raise InputError("[compute] lacks vector_ops_per_cycle. Add it, or an [issue] component that gives it.")
     dies: Any = figures["dies"].value if "dies" in figures else 1
-    chip = Chip(dies=dies, floorplan=floorplan, **components)
+    custom = {name: components.pop(name) for name in REGISTERED.components if name in components}
+    chip = Chip(dies=dies, floorplan=floorplan, custom=custom or None, **components)
     if chip.power is not None or chip.cost is not None:
         component_of(chip, "area", "[power] or [cost]")
     if dies > 1:

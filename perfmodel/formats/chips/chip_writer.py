@@ -5,17 +5,34 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
+import numpy as np
 import tomlkit
 
-from perfmodel.chips.chip import Chip, figures_of, origin_of
+from perfmodel.chips.chip import QUANTITIES, Chip, figures_of, origin_of
 from perfmodel.chips.fit_record import FitRecord
 from perfmodel.chips.origin import SET_BY_USER, Figure, Profile
-from perfmodel.formats.atomic import replacing
+from perfmodel.errors import InputError
+from perfmodel.formats.atomic import check_writable, replacing
 from perfmodel.formats.chips.floorplan_file import floorplan_table
 from perfmodel.formats.chips.profile_file import settled_profiles
-from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.formats.documents import FORMAT_VERSION, PathLike
 
-CHANGED_BY_HAND = "changed by hand before the fit"
+CHANGED_BY_HAND = "changed by hand"
+
+
+def save_chip(chip: Chip, path: PathLike) -> None:
+    """Write a user's chip, unless it could not be read back."""
+    if Path(path).suffix.lower() != ".toml":
+        raise InputError(f"a chip file is TOML. Name it {Path(path).stem or 'chip'}.toml.")
+    check_writable(Path(path), ".toml")
+    for name, leaf in chip.parameters().items():
+        if isinstance(leaf, jax.core.Tracer) or np.ndim(leaf):
+            raise InputError(f"{name} is an array or is traced, but a file holds one design. Pick one.")
+        QUANTITIES[name].check_relaxed(name, np.asarray(leaf))
+        if QUANTITIES[name].is_count:
+            QUANTITIES[name].checked(name, float(leaf))
+    write_chip(chip, Path(path))
 
 
 def write_chip(chip: Chip, path: Path) -> None:

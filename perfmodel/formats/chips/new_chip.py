@@ -1,6 +1,8 @@
 """Chooses the preset that completes a data sheet, and writes the chip that results."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 
@@ -12,6 +14,8 @@ from perfmodel.errors import InputError
 from perfmodel.formats.atomic import check_writable, replacing
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS, load_chip
 from perfmodel.formats.chips.chip_writer import chip_text
+from perfmodel.formats.chips.sheet_file import read_sheet, sheet_of
+from perfmodel.formats.documents import PathLike, find
 
 
 def measured_presets() -> list[Chip]:
@@ -22,8 +26,19 @@ def measured_presets() -> list[Chip]:
     return [chip for chip in map(load_chip, CHIP_PRESETS) if has_own_kernel_fit(chip) and chip.niu is None]
 
 
-def new_chip(sheet: DataSheet) -> tuple[Chip, Chip]:
-    """The chip, and the one that lent it what the sheet does not say: the sheet's `like`, else the nearest preset."""
+def new_chip(sheet: PathLike | Mapping[str, Any]) -> Chip:
+    """Make a whole chip from its data sheet, as `perfmodel new` does. The nearest fitted preset lends the rest.
+
+    Args:
+        sheet: A data sheet's TOML file, or the same as a dict. It needs `cores`, `clock_ghz`, `tflops` and `memory`.
+    """
+    if isinstance(sheet, Mapping):
+        return chip_and_lender(sheet_of({"name": "custom", **sheet}, Path("sheet")))[0]
+    return chip_and_lender(read_sheet(find("data sheet", sheet, {})))[0]
+
+
+def chip_and_lender(sheet: DataSheet) -> tuple[Chip, Chip]:
+    """Return the chip, and the one that lent what the sheet does not say: its `like`, else the nearest preset."""
     measured = measured_presets()
     like = nearest_lender(sheet, measured) if sheet.like is None else load_chip(sheet.like)
     return pooled_chip(sheet, like, measured), like

@@ -50,7 +50,11 @@ _BINARY_OVER_DECIMAL = 1.08
 
 
 def read_sheet(path: Path) -> DataSheet:
-    document = read_toml(path)
+    return sheet_of(read_toml(path), path)
+
+
+def sheet_of(document: dict[str, Any], path: Path) -> DataSheet:
+    """`path` names the sheet, and its folder is where `like` is looked for."""
     with located(path), all_faults() as check:
         take_format_version(document)
         for table in ("tflops", "memory"):

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from perfmodel.formats.networks.jax_function import network_of_function
 from perfmodel.formats.networks.torch_archive import read_archive
 from perfmodel.networks.graph import Network
 
+NETWORKS_KEPT = 1024
 _EXPORT_ADVICE = "Write the model with torch.export.save(torch.export.export(model, inputs), 'model.pt2'), or as ONNX."
 
 
@@ -34,7 +36,14 @@ def load_network(file: Any, beside: Path = Path(), *, inputs: Any = None, dims: 
                 f"is neither .onnx nor .pt2. Checkpoints hold no graph, or hold it as code. {_EXPORT_ADVICE}"
             )
         _refuse_dims(dims)
-        return network_of_program(path.stem, read_archive(path))
+        status = path.stat()
+        return _exported_network(path.absolute(), (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@lru_cache(maxsize=NETWORKS_KEPT)
+def _exported_network(path: Path, version: tuple[int, ...]) -> Network:
+    """A file that has not changed gives the same object again, with its plans, as several tables may name it."""
+    return network_of_program(path.stem, read_archive(path))
 
 
 def captured_network(function: Any, beside: Path = Path(), *, inputs: Any = None, dims: Any = None) -> Network:

@@ -1,9 +1,10 @@
 """Gives a table's columns their meaning for one workload: inputs, chip parameters, the measured value, labels."""
 
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,13 @@ from perfmodel.components.fields import Quantity, Spec, specs
 from perfmodel.engine.prediction import predict_trusted
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError, all_faults, located, refuse_unknown, unknown_name
-from perfmodel.formats.arguments import build_workload, read_arguments, required_arguments, workload_kind
+from perfmodel.formats.arguments import (
+    arguments_to_rebuild,
+    build_workload,
+    read_arguments,
+    required_arguments,
+    workload_kind,
+)
 from perfmodel.formats.documents import as_table, as_text
 from perfmodel.formats.tables import row_filter
 from perfmodel.formats.tables.input_columns import Source, input_columns, look_alike_notes
@@ -29,6 +36,7 @@ from perfmodel.workloads.noc.flows import NocFlows
 
 FRAMEWORK, DEVICE, CASE = "framework", "device", "case"
 _MEASURED = Quantity("size", "measurement", 1e-30, 1e30)
+_NOT_MEASURED = Target("time_s", "time_s", 1.0, "the time")
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,14 @@ class Measurements:
     """What each column that is used was read as."""
     defaults: Mapping[str, Any]
     """The arguments that are not given, and have a default that does not depend on others."""
+    as_written: Table
+    """All rows, under the author's own headings."""
+
+    @cached_property
+    def rows_as_written(self) -> list[int]:
+        """Where each chosen row stands in `as_written`."""
+        places = {line: row for row, line in enumerate(self.as_written.lines)}
+        return [places[line] for line in self.table.lines]
 
     def every_row(self, argument: str) -> list[Any]:
         """An argument's value in each row: from its column, else as given for all rows, else its default."""
@@ -91,9 +107,19 @@ class Measurements:
 
 
 def load_measurements(
-    workload: object, source: Any, selection: Selection, beside: Path = Path(), chip: Chip | None = None
+    workload: object,
+    source: Any,
+    selection: Selection,
+    beside: Path = Path(),
+    chip: Chip | None = None,
+    *,
+    is_measured: bool = True,
 ) -> Measurements:
-    """With `chip`, the rates that the workload does not predict on it are passed over for one that it does."""
+    """Read the runs of a workload, which is a name, or an object whose arguments hold where no column gives them.
+
+    With `chip`, the rates that the workload does not predict on it are passed over for one that it does. Runs that are
+    not measured yet need no measured column, and each takes a second.
+    """
     kind = workload_kind(workload)
     options = {name: as_text(name, each) for name in ("encoding", "sheet") if (each := getattr(selection, name))}
     whole = load_table(source, beside, kind.name, **options)
@@ -114,6 +140,10 @@ def load_measurements(
         inputs = input_columns(table, known, arguments)
         if both := [name for name in arguments if name in inputs]:
             raise InputError(f"{both[0]} is both a column and an argument. To pick rows, use --where {both[0]}=...")
+        if isinstance(workload, Workload):
+            arguments = {
+                key: each for key, each in arguments_to_rebuild(workload).items() if key not in inputs
+            } | arguments
         others = [name for name in table.columns if name not in {each.column for each in inputs.values()}]
         _refuse_missing_arguments(kind, table, [name for name in needed if name not in {*inputs, *arguments}], others)
         values: dict[str, Any] = {}
@@ -121,9 +151,12 @@ def load_measurements(
             for name, (column, scale) in inputs.items():
                 with check():
                     values[name] = checked_column(table, column, known[name], scale)
-            predicted = _predicted(kind, values, arguments, Path(whole.place).parent, chip)
-            target, doubts = find_target(table, others, selection.target, predicted)
-            measured = np.array(checked_column(table, target.column, _MEASURED))
+            target, measured = _NOT_MEASURED, np.ones(len(table.lines))
+            doubts: Iterable[str] = ()
+            if is_measured:
+                predicted = _predicted(kind, values, arguments, Path(whole.place).parent, chip)
+                target, doubts = find_target(table, others, selection.target, predicted)
+                measured = np.array(checked_column(table, target.column, _MEASURED))
     numbers = {name: np.array(each) for name, each in values.items() if isinstance(known[name], Quantity)}
     texts = {name: each for name, each in values.items() if name not in numbers}
     defaulted = [name for name in specs(kind) if name not in {*inputs, *arguments}]
@@ -136,7 +169,7 @@ def load_measurements(
         table, kind, target, measured, numbers, texts, arguments, Path(whole.place).parent,
         tuple(map(str, conditions)), len(whole.lines) - len(table.lines), notes,
         _read_as(table, kind, inputs, target, selection.lookup),
-        {name: value for name in defaulted if (value := kind.__dataclass_fields__[name].default) is not None},
+        {name: value for name in defaulted if (value := kind.__dataclass_fields__[name].default) is not None}, whole,
     )  # fmt: skip
 
 

@@ -15,7 +15,7 @@ from perfmodel.chips.chip import PARAMETERS, Chip
 from perfmodel.components.fields import Choice, Quantity, Spec, specs
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unknown
-from perfmodel.formats.arguments import build_workload, read_arguments, workload_kind
+from perfmodel.formats.arguments import arguments_to_rebuild, build_workload, read_arguments, workload_kind
 from perfmodel.formats.chips.chip_file import load_chip_from
 from perfmodel.formats.documents import PathLike, as_table, dotted, find, read_toml, shipped, take_format_version
 from perfmodel.formats.values import SEED, read_value, read_values
@@ -49,12 +49,13 @@ class _Entry(NamedTuple):
 def load_study(
     study: PathLike | Mapping[str, Any],
     *,
+    chip: Chip | None = None,
     software: PathLike | None = None,
     changes: Mapping[str, Any] | None = None,
     sample: Mapping[str, Any] | None = None,
     keep: str | None = None,
 ) -> Study:
-    """The keyword arguments override the study's `software` and `keep`, and entries of its `[set]` and `[sample]`."""
+    """The keyword arguments override the study's own `chip`, `software` and `keep`, and entries of its tables."""
     if isinstance(study, Mapping):
         place, beside, document = "study", Path(), dict(study)
     else:
@@ -62,6 +63,7 @@ def load_study(
         place, beside, document = str(path), path.parent, read_toml(path)
     with located(place):
         take_format_version(document)
+        document |= {} if chip is None else {"chip": chip}
         if software is not None and os.path.isfile(software):  # noqa: PTH113 (Path.is_file raises for a long name)
             software = Path(software).absolute()
         with all_faults() as check:
@@ -75,7 +77,7 @@ def load_study(
                 raise InputError(f"lacks {', '.join(missing)}. A study needs a chip, a [workload] and a [vary] table.")
             with check():
                 software = document.get("software") if software is None else software
-                chip = load_chip_from(beside, document["chip"], software)
+                loaded = load_chip_from(beside, document["chip"], software)
             with check():
                 given = dotted(as_table("[set]", document.get("set", {}))) | dict(changes or {})
                 fixed = read_values(given, PARAMETERS, "parameter")
@@ -88,7 +90,7 @@ def load_study(
         if both := fixed.keys() & {*varied.axes, *varied.choices}:
             raise InputError(f"{min(both)} is both set and varied. Keep one.")
         derived = read_derivations(document.get("derive", {}), _variable(entries), {*fixed, *varied.axes})
-        variants = _variants(chip := chip.replace(fixed), entries, varied, derived, beside)
+        variants = _variants(loaded := loaded.replace(fixed), entries, varied, derived, beside)
         numbers = variants[0].parameters(dict.fromkeys([*varied.axes, *derived], 1.0))
         _refuse_unstated(derived, numbers)
         metrics = _metrics(variants, varied)
@@ -96,7 +98,7 @@ def load_study(
         goal, formulas = read_goal(as_table("[goal]", document.get("goal", {})), metrics, numbers, work)
         variants = tuple(dataclasses.replace(each, formulas=formulas) for each in variants)
         metrics += tuple(text for text in formulas if text not in varied.axes)
-        return Study(chip, variants, varied.axes, goal, metrics, varied.steps, sampling, kept, place)
+        return Study(loaded, variants, varied.axes, goal, metrics, varied.steps, sampling, kept, place)
 
 
 def _refuse_unstated(derived: Mapping[str, Derivation], numbers: Collection[str]) -> None:
@@ -120,7 +122,9 @@ def _entries(listed: object) -> list[_Entry]:
         raise InputError(f"has {len(tables)} workloads, and the limit is {MOST_WORKLOADS}.")
     entries: list[_Entry] = []
     for number, table in enumerate(tables, 1):
-        arguments = as_table("[workload]", table)
+        arguments = as_table("[workload]", {"name": table} if isinstance(table, Workload) else table)
+        if isinstance(work := arguments.get("name"), Workload):
+            arguments = arguments_to_rebuild(work) | arguments
         if "name" not in arguments:
             raise InputError('[workload] lacks a name, such as name = "llm-step".')
         kind, label = workload_kind(arguments.pop("name")), arguments.pop("label", f"w{number}")

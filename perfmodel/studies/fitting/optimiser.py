@@ -26,8 +26,8 @@ DAMPING = 1e-5
 """Keeps the curvature factorable in float32 where two unknowns act alike."""
 TOLERANCE, RELATIVE_TOLERANCE = 1e-4, 1e-7
 """A lane has converged when a Newton step would gain less than this much, plus this share of the loss."""
-STALL_FACTOR = 1e3
-"""One that can find no lower point, at a corner of the model or in float32's noise, may be this much further off."""
+STALL_TOLERANCE, STALL_RELATIVE_TOLERANCE = 0.1, 0.01
+"""The same for one that finds no lower point. At a corner of the model, Newton's step promises a false gain."""
 
 _ADAM = optax.adam(optax.cosine_decay_schedule(0.2, ADAM_STEPS, alpha=0.1), b1=0.6, b2=0.9)
 _LBFGS = optax.scale_by_lbfgs(memory_size=WHITENING_STEPS, scale_init_precond=False)
@@ -132,5 +132,6 @@ def _advance(lane: _Lane, tried: Local) -> _Lane:
     backtrack = ~accepted & ~exhausted
     search = _either(backtrack, lane.search, _either(keep_on, continued, newton))
     trial = jnp.where(backtrack, position + step / 4, _full_step(position, search))
-    converged = (remaining < tolerance) | (stalled & (remaining < STALL_FACTOR * tolerance))
+    is_near = remaining < STALL_TOLERANCE + STALL_RELATIVE_TOLERANCE * local.loss
+    converged = (remaining < tolerance) | (stalled & is_near)
     return _either(lane.done, lane, _Lane(position, local, search, trial, converged | stalled, converged))

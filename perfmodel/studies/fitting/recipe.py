@@ -51,6 +51,7 @@ class Recipe:
     chips: Mapping[str, Chip]
     datasets: tuple[Dataset, ...]
     free: tuple[Free, ...]
+    """If there are none, the fit chooses them."""
     settings: Settings = Settings()
     outputs: Mapping[str, Path] = field(default_factory=dict)
     keeping_defaults: frozenset[str] = frozenset()

@@ -118,8 +118,7 @@ def _listed(key: str, document: Mapping[str, Any]) -> Sequence[Any]:
 
 
 def _chip(start: object, changes: object, beside: Path) -> Chip:
-    chip = start if isinstance(start, Chip) else load_chip_from(beside, start)
-    return chip.replace(read_values(dotted(as_table("set", changes)), PARAMETERS, "parameter"))
+    return load_chip_from(beside, start).replace(read_values(dotted(as_table("set", changes)), PARAMETERS, "parameter"))
 
 
 def _shared(entry: object, chips: Mapping[str, Chip]) -> list[Free]:
@@ -131,8 +130,6 @@ def _shared(entry: object, chips: Mapping[str, Chip]) -> list[Free]:
 
 
 def _refuse_overlap(free: Sequence[Free]) -> None:
-    if not free:
-        raise InputError("no parameter is free. Name some with --free PATH,... or free = [...]; `show` lists them.")
     seen = set()
     for pair in ((each.path, chip) for each in free for chip in each.chips):
         if pair in seen:

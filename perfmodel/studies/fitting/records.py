@@ -35,7 +35,7 @@ def table_records(
         batches = [batch for batch in fitted if batch.software == software]
         if not (rows := table.rows_of(batches)).any():
             continue
-        merit = figures_of_merit({name: values[rows[table.able]] for name, values in result.columns.items()})
+        merit = figures_of_merit({name: values[rows[table.runnable]] for name, values in result.columns.items()})
         choices = [choices_of(batch.rows.workload) for batch in batches]
         options = {name: tuple(dict.fromkeys(each[name] for each in choices)) for name in choices[0]}
         labels = [" ".join(f"{name}={each[name]}" for name in each if len(options[name]) > 1) for each in choices]
@@ -85,7 +85,7 @@ def _tested(table: TableFit, batches: Sequence[Batch]) -> dict[str, float]:
     effects: dict[str, float] = {}
     for batch in batches:
         for path, ends in batch_widths(batch).at_ends.items():
-            effects[path] = np.abs(ends[:, table.able[batch.places]]).max(initial=effects.get(path, 0))
+            effects[path] = np.abs(ends[:, table.runnable[batch.places]]).max(initial=effects.get(path, 0))
     return {path: float(np.ceil(effect * 1e3) / 1e3) for path, effect in effects.items() if effect > LEAST_EFFECT}
 
 

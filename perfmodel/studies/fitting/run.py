@@ -13,11 +13,13 @@ from perfmodel.formats.atomic import check_writable
 from perfmodel.formats.chips.chip_writer import write_chip
 from perfmodel.formats.chips.profile_file import find_profile, with_software
 from perfmodel.formats.documents import PathLike
+from perfmodel.presentable import Presentable
 from perfmodel.studies.fitting import uncertainty
 from perfmodel.studies.fitting.fitted_chips import Estimate, FittedParameter, fitted_chip, with_record
 from perfmodel.studies.fitting.folds import fallback_notes, grouped
 from perfmodel.studies.fitting.recipe import Recipe
 from perfmodel.studies.fitting.records import measured_hardware, table_records
+from perfmodel.studies.fitting.selection import chosen_unknowns
 from perfmodel.studies.fitting.solver import Progress, Solution, Solver
 from perfmodel.studies.fitting.table_fit import TableFit
 from perfmodel.studies.fitting.unknowns import Unknown, unknowns_of
@@ -31,23 +33,32 @@ DIGITS = 5
 POOR_FIT_PCT = 25
 
 
-@dataclass(frozen=True)
-class Calibration:
+@dataclass(frozen=True, repr=False)
+class Calibration(Presentable):
+    """The result of `calibrate`. Its table lists the fitted parameters, and its plot is that of its first table."""
+
     parameters: dict[str, FittedParameter]
+    """Each fitted parameter's `value`, its `start`, and the `low` and `high` of its 99% interval."""
     converged: bool
     """Whether `status` is "converged"."""
     loss: float
+    """At the result."""
     undetermined: list[str]
     """Parameters that the rows alone leave open, so that their values owe much to their priors."""
     trade_offs: list[uncertainty.TradeOff]
+    """Pairs of parameters that the rows can hardly tell apart."""
     at_bound: list[str]
+    """Parameters that ran to a physical bound."""
     tables: list[Validation]
     """Each table's errors, every row predicted by a fit that did not see its group."""
     notes: list[str]
+    """Caveats, and the reasons for the status."""
     chips: dict[str, Chip] = field(repr=False)
-    """Fitted to all rows."""
+    """By name, each fitted to all rows."""
     status: Status = "converged"
-    """Or what is most wrong: `not_converged`, `gross_errors`, `implausible` or `on_bound`. The notes say why."""
+    """`converged`, or the gravest fault: `not_converged`, `gross_errors`, `implausible` or `on_bound`."""
+    kept_at_prior: dict[str, str] = field(default_factory=dict)
+    """Without `free`: the uncertain parameters that affect the rows but were not fitted, each with the reason."""
 
     @property
     def chip(self) -> Chip:
@@ -55,7 +66,12 @@ class Calibration:
         return next(iter(self.chips.values()))
 
     def save(self, path: PathLike, chip: str | None = None) -> None:
-        """Write a chip file that `load_chip` reads. `chip` names one of a recipe's."""
+        """Write the fitted chip as a file that `load_chip` reads.
+
+        Args:
+            path: A `.toml` file, which is replaced if it exists.
+            chip: The name of one of a recipe's chips. By default, the first.
+        """
         if chip is not None and chip not in self.chips:
             raise unknown_name("chip", chip, self.chips)
         check_writable(Path(path), ".toml")
@@ -70,14 +86,14 @@ def run_recipe(recipe: Recipe, progress: Progress | None = None) -> Calibration:
     for dataset, own_groups in zip(recipe.datasets, groups, strict=True):
         tables.append(TableFit(dataset, own_groups, len(batches)))
         batches += [(dataset.chip, batch) for batch in tables[-1].batches]
-    unknowns = unknowns_of(recipe, batches)
+    unknowns, kept = (unknowns_of(recipe, batches), {}) if recipe.free else chosen_unknowns(recipe, tables)
     _refuse_too_few(tables, len(unknowns))
     caveats = [note for chip in recipe.chips.values() for note in provenance_notes(chip)]
     warn(caveats := caveats + retirement_notes({each.path: each.path for each in unknowns}))
 
     solver = Solver(batches, unknowns, settings, report)
     best = solver.best([mask for table in tables for mask in table.counted()])
-    folds = sorted({fold for table in tables for fold in table.groups.fold[table.able].tolist()})
+    folds = sorted({fold for table in tables for fold in table.groups.fold[table.runnable].tolist()})
     folds = folds if len(folds) > 1 else []
     caveats += fallback_notes(recipe.datasets, groups) if folds else []
     without = solver.each([[mask for table in tables for mask in table.counted(fold)] for fold in folds])
@@ -120,6 +136,7 @@ def run_recipe(recipe: Recipe, progress: Progress | None = None) -> Calibration:
         trade_offs=trade_offs,
         at_bound=[each.unknown.label for each in estimates if uncertainty.on_bound(each.unknown, each.fitted.value)],
         tables=validations,
+        kept_at_prior=kept,
         notes=_notes(verdict, without, validations, idle) + list(dict.fromkeys(caveats)),
         chips={
             name: with_record(chip, estimates, covariance, records, hardware, verdict.is_usable)
@@ -129,16 +146,18 @@ def run_recipe(recipe: Recipe, progress: Progress | None = None) -> Calibration:
 
 
 def _information(tables: Sequence[TableFit], best: Solution, slopes: Sequence[np.ndarray]) -> np.ndarray:
-    unknowns_per_row = len(best.values) / sum(table.able.sum() for table in tables)
+    unknowns_per_row = len(best.values) / sum(table.runnable.sum() for table in tables)
     evidence = (
-        uncertainty.Evidence(*(each[table.able] for each in (table.part_of(best.residuals), own, table.groups.group)))
+        uncertainty.Evidence(
+            *(each[table.runnable] for each in (table.part_of(best.residuals), own, table.groups.group))
+        )
         for table, own in zip(tables, slopes, strict=True)
     )
     return np.sum([uncertainty.information(each, unknowns_per_row) for each in evidence], axis=0)
 
 
 def _refuse_too_few(tables: Sequence[TableFit], unknowns: int) -> None:
-    rows = sum(table.able.sum() for table in tables)
+    rows = sum(table.runnable.sum() for table in tables)
     if rows < unknowns + 2:
         data = tables[0].dataset.data
         lines = f"{data.table.line(0)} to {data.table.lines[-1]}" if len(data.measured) > 1 else data.table.line(0)

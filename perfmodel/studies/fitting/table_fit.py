@@ -7,7 +7,7 @@ import numpy as np
 from perfmodel.studies.fitting import uncertainty
 from perfmodel.studies.fitting.folds import Groups
 from perfmodel.studies.fitting.recipe import Dataset
-from perfmodel.studies.validation.batches import Batch, batches_of, compare, runnable
+from perfmodel.studies.validation.batches import Batch, batches_of, compare, runnable_rows
 from perfmodel.studies.validation.errors_by_row import RowResults, Validation, summarised
 
 FEWEST_ROWS_FOR_OWN_SCATTER = 100
@@ -19,25 +19,27 @@ class TableFit:
     def __init__(self, dataset: Dataset, groups: Groups, first_batch: int) -> None:
         self.dataset, self.groups = dataset, groups
         self.batches = batches_of(dataset.running, dataset.data, by_framework=dataset.by_framework, new_profiles=True)
-        self.able = runnable(self.batches, dataset.data)
+        self.runnable = runnable_rows(self.batches, dataset.data)
         self._own_batches = slice(first_batch, first_batch + len(self.batches))
 
     def counted(self, without_fold: int = -1) -> list[np.ndarray]:
         """For each batch, the rows to fit."""
-        return [(self.able & (self.groups.fold != without_fold))[batch.places] for batch in self.batches]
+        return [(self.runnable & (self.groups.fold != without_fold))[batch.places] for batch in self.batches]
 
     def part_of(self, per_batch: Sequence[np.ndarray]) -> np.ndarray:
         """This table's rows, from values for each batch of the whole fit."""
         return self._joined(per_batch[self._own_batches])
 
     def rows_of(self, batches: Sequence[Batch]) -> np.ndarray:
-        return self.able & np.isin(np.arange(len(self.able)), np.concatenate([batch.places for batch in batches]))
+        return self.runnable & np.isin(
+            np.arange(len(self.runnable)), np.concatenate([batch.places for batch in batches])
+        )
 
     def validation(
         self, fitted: list[Batch], residuals: np.ndarray, fit_widths: np.ndarray, held_out: bool
     ) -> Validation:
         """A row's interval takes its scatter from the other folds, so that coverage too is tested on unseen rows."""
-        widths, folds = np.zeros(len(self.able)), self.groups.fold
+        widths, folds = np.zeros(len(self.runnable)), self.groups.fold
         for batch in fitted:
             pool = self._scatter_pool(batch)
             for fold in np.unique(folds[batch.places]):
@@ -46,7 +48,7 @@ class TableFit:
                 widths[own] = np.hypot(uncertainty.scatter(residuals[others], fit_widths[others]), fit_widths[own])
         rooflines = self._joined([np.asarray(compare(each.chip, each.rows).roofline_log_ratio) for each in fitted])
         software = list(dict.fromkeys(batch.software for batch in fitted))
-        results = RowResults(self.able, residuals, rooflines, widths, widths)
+        results = RowResults(self.runnable, residuals, rooflines, widths, widths)
         columns = list(self.groups.columns) if held_out else []
         return summarised(self.dataset.chip, software, self.dataset.data, results, columns, [])
 
@@ -56,11 +58,11 @@ class TableFit:
             self.rows_of([batch]),
             self.rows_of([each for each in self.batches if each.software == batch.software]),
         )
-        return own if own.sum() >= FEWEST_ROWS_FOR_OWN_SCATTER else alike if alike.any() else self.able
+        return own if own.sum() >= FEWEST_ROWS_FOR_OWN_SCATTER else alike if alike.any() else self.runnable
 
     def _joined(self, per_batch: Sequence[np.ndarray]) -> np.ndarray:
-        joined = np.zeros((len(self.able), *per_batch[0].shape[1:]))
+        joined = np.zeros((len(self.runnable), *per_batch[0].shape[1:]))
         for batch, values in zip(self.batches, per_batch, strict=True):
             joined[batch.places] = values
-        joined[~self.able] = 0
+        joined[~self.runnable] = 0
         return joined

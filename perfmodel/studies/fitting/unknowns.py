@@ -37,6 +37,7 @@ class Unknown:
     start: Figure
     freed_as: tuple[str, ...] = ()
     """The paths under which it was freed: its own, or retired ones whose successor it is. `label` has the first."""
+    least_width: float = NARROWEST_PRIOR
 
     @property
     def labels(self) -> list[str]:
@@ -59,7 +60,7 @@ class Unknown:
         start = self.start
         if start.range is None or start.source == "fitted":
             return WIDE_PRIOR if float(start.value) > 0 else WIDE_PRIOR_FROM_ZERO
-        return max(NARROWEST_PRIOR, *(abs(self.log(end) - self.log(start.value)) / Z_90 for end in start.range))
+        return max(self.least_width, *(abs(self.log(end) - self.log(start.value)) / Z_90 for end in start.range))
 
     def acts_on(self, chip: str, batch: Batch) -> bool:
         same_work = work_kind_of(self.path) == batch.rows.workload.work_kind

@@ -10,7 +10,7 @@ _BLOCK = 512
 
 
 def front_rows(costs: Sequence[np.ndarray]) -> np.ndarray:
-    """In order. `costs` has an array for each objective, in which less is better."""
+    """Return the sorted indices of the non-dominated rows. `costs` has an array for each objective to minimise."""
     rows = _thinned(costs)
     costs = [each[rows] for each in costs]
     order = np.lexsort(costs[::-1])

@@ -36,9 +36,11 @@ def read_results(folder: Path) -> StoredStudy | list[dict[str, Any]]:
 
 
 def read_points(folder: PathLike, columns: Sequence[str] | None = None) -> Any:
-    """Every point of the finished sweep in `folder`, in order, as a `pyarrow.Table` with all columns or with `columns`.
+    """Read every design of a finished sweep, in order, as a `pyarrow.Table`. A missing or damaged part is refused.
 
-    A part that is missing, or whose checksums fail, is refused. Files in `points` that are not parts are ignored.
+    Args:
+        folder: The `out` of the sweep.
+        columns: The columns to read. By default, all of them.
     """
     import pyarrow as pa
 

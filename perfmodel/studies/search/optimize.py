@@ -13,6 +13,7 @@ from perfmodel.components.fields import Quantity
 from perfmodel.errors import InputError
 from perfmodel.formats.documents import PathLike
 from perfmodel.formats.values import SEED, read_value
+from perfmodel.presentable import Presentable
 from perfmodel.studies.designs.evaluator import Columns, joined, rows_of
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.study import Study
@@ -39,24 +40,34 @@ _FOR_MARGINS = 0.3
 Progress = Callable[[str, int, int], None]
 
 
-@dataclasses.dataclass(frozen=True)
-class OptimizeResult:
-    """The figures of `summary.json`."""
+@dataclasses.dataclass(frozen=True, repr=False)
+class OptimizeResult(Presentable):
+    """The result of `optimize`. Its table and its plot show the Pareto front, or else the best designs."""
 
     folder: Path | None
+    """Where the results were written."""
     feasible: bool
+    """Whether any design met the limits."""
     best: dict[str, Any]
     """Each varied and derived path's value. Empty if nothing is feasible."""
     objective: float | list[float] | None
+    """The best design's value of the objective, or of each."""
     metrics: dict[str, Any]
+    """Its other figures."""
     evaluations: int
     """Designs evaluated, with or without a gradient, those for `limits` included."""
     limits: list[dict[str, Any]]
+    """For each limit, whether it binds, and what relaxing it would gain."""
     designs: list[dict[str, Any]]
     """The best, then the best of those unlike any before them."""
     front: list[dict[str, Any]]
+    """With several objectives, the Pareto front of all the designs that were tried."""
     uncertainty: dict[str, Any] | None
+    """How the best designs fare over draws of the uncertain parameters."""
     best_within_standards: dict[str, Any] | None = None
+    """The best design that needs no memory or link beyond today's standards."""
+    objectives: list[str] = dataclasses.field(default_factory=list)
+    """The columns that the goal minimises or maximises."""
 
 
 def optimize(
@@ -68,7 +79,16 @@ def optimize(
     overwrite: bool = False,
     uncertainty: bool = True,
 ) -> OptimizeResult:
-    """Optimise a study, as `sweep` takes it. Ranges are bounds, whatever their steps; a list allows only its values."""
+    """Find a study's best design by following the model's gradient.
+
+    Args:
+        study: As in `sweep`. A range gives bounds, whatever its steps, and a list allows only its values.
+        out: A folder for the results.
+        evaluations: How many designs to try.
+        seed: The seed of the random starts.
+        overwrite: Whether to replace the results of a different study in that folder.
+        uncertainty: Whether to test the best designs against draws of the uncertain parameters.
+    """
     return run_optimize(load_study(study), out, evaluations, seed, overwrite=overwrite, uncertainty=uncertainty)[0]
 
 
@@ -121,7 +141,7 @@ def _optimum(
         objectives[0] if len(objectives) == 1 else objectives or None,
         {name: value for name, value in best.items() if name not in varied}, count, limits.limit_reports(goal, seen),
         designs, listed_front(study, tally), robustness(draws, designs) if uncertainty and designs else None,
-        next(iter(standard), None),
+        next(iter(standard), None), [each.metric for each in goal.objectives],
     )  # fmt: skip
     return study, result, tally
 

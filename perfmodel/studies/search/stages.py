@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.stats import qmc
 
 from perfmodel.chips.standards import Offer
 from perfmodel.studies.designs.goal import Goal
@@ -20,10 +21,8 @@ class Search:
         self.model, self._box, self._draw = model, box, draw
 
     def screen(self, rounds: int) -> None:
-        """A Latin hypercube, for the starts and the scale of each objective."""
-        size = rounds * LANES
-        strata = self._draw.permuted(np.tile(np.arange(size), (len(self._box.paths), 1)), axis=1).T
-        self.model.exact((strata + self._draw.random(strata.shape)) / size)
+        """Evaluate a Latin hypercube, which gives the starts and the scale of each objective."""
+        self.model.exact(qmc.LatinHypercube(len(self._box.paths), seed=self._draw).random(rounds * LANES))
 
     def descend(self, goal: Goal, aim: Aim, rounds: int, rate: float) -> None:
         """From the best designs so far."""

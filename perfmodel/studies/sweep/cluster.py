@@ -13,6 +13,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from perfmodel.errors import InputError, quoted
+from perfmodel.formats.plugins import REGISTERED, adopt
 from perfmodel.studies.designs.evaluator import usable_cores
 from perfmodel.studies.sweep.part_runner import Done, PartRunner
 from perfmodel.studies.sweep.parts import Part
@@ -23,6 +24,7 @@ CONNECT_TIMEOUT_S = 20
 COUNT_WORKERS_EVERY_S = 1.0
 MOST_LOCAL_PARTS = 8
 """At once; each holds its columns in memory."""
+_IMPORT_ADVICE = "Define your own workloads and components in a module that every worker can import."
 
 
 class Threads:
@@ -60,7 +62,7 @@ class Cluster:
 
     def run(self, runner: PartRunner, parts: Iterable[Part]) -> Generator[Done, None, None]:
         """In the parts' order. The runner travels with every part, so that a worker's death loses no input."""
-        packed = pickle.dumps(runner)
+        packed = _packed(runner)
         with ExitStack() as stack:
             client = stack.enter_context(self._client(stack))
             self._count_workers(client)
@@ -112,10 +114,23 @@ def _in_order(futures: Iterator[Any], ahead: Callable[[], int], result: Callable
         waiting.extend(itertools.islice(futures, ahead() - len(waiting)))
 
 
+def _packed(runner: PartRunner) -> bytes:
+    """Registered classes travel by name, so that each worker imports them and registers them as we did."""
+    try:
+        return pickle.dumps((REGISTERED, runner))
+    except (pickle.PicklingError, AttributeError) as error:
+        raise InputError(f"the study cannot be sent to workers ({error}). {_IMPORT_ADVICE}") from None
+
+
 @lru_cache(maxsize=1)
 def _unpacked(packed: bytes) -> PartRunner:
     """On a worker, the runner of the sweep that it last served, with its compiled model."""
-    return pickle.loads(packed)
+    try:
+        registered, runner = pickle.loads(packed)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"a worker lacks a class of this study ({error}). {_IMPORT_ADVICE}") from None
+    adopt(registered)
+    return runner
 
 
 def _run_part(packed: bytes, part: Part) -> Done:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from perfmodel.errors import InputError
 from perfmodel.formats.documents import PathLike
+from perfmodel.formats.plugins import REGISTERED
+from perfmodel.presentable import Presentable
 from perfmodel.studies.designs.evaluator import Columns, joined
 from perfmodel.studies.designs.study import Study
 from perfmodel.studies.designs.study_file import load_study
@@ -32,33 +34,44 @@ PILOT_POINTS = 2**16
 _TALLIES_MERGED_AT_ONCE = 32
 
 
-@dataclasses.dataclass(frozen=True)
-class SweepResult:
-    """The figures of `summary.json`. `read_points(folder)` gives the points themselves."""
+@dataclasses.dataclass(frozen=True, repr=False)
+class SweepResult(Presentable):
+    """The result of `sweep`. Its table and its plot show the Pareto front or, with one objective, the best designs."""
 
     folder: Path | None
+    """Where the results were written. `read_points(folder)` gives every design."""
     points: int
+    """Designs evaluated."""
     fitting: int
+    """Designs on which the work fits."""
     feasible: int
     """Designs that fit, can be built and meet the goal's limits."""
     best: list[dict[str, Any]]
     """Up to ten feasible designs, best first, with the columns of the Parquet files."""
     bottlenecks: dict[str, int]
+    """How many feasible designs each resource limits."""
     points_per_s: float
-    """Evaluated, checked against the limits and the front, and on the host; compiling and writing apart."""
+    """The rate of evaluating designs and checking them against the limits and the front."""
     compile_s: float
+    """The time spent compiling, which that rate leaves out."""
     write_s: float
+    """The time spent writing, which it leaves out too."""
     resumed_points: int
-    """Those taken over from a run that was cut short."""
+    """Designs taken over from a run that was cut short."""
     front_points: int
+    """Designs on the Pareto front."""
     front: list[dict[str, Any]]
-    """Along the first objective; of a large front, a thousand evenly spread."""
+    """Those designs, in the order of the first objective. Of a large front, a thousand that are evenly spread."""
     uncertainty: dict[str, Any] | None
+    """If it was asked for, how the best designs fare over draws of the uncertain parameters."""
     buildable_points: int = 0
     """Designs that fit and can be built."""
     designs: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     """The best, then good ones that differ from all before them."""
     best_within_standards: dict[str, Any] | None = None
+    """The best design that needs no memory or link beyond today's standards."""
+    objectives: list[str] = dataclasses.field(default_factory=list)
+    """The columns that the goal minimises or maximises."""
 
 
 Progress = Callable[[int, int], None]
@@ -75,11 +88,17 @@ def sweep(
     workers: int | None = None,
     uncertainty: bool = False,
 ) -> SweepResult:
-    """Sweep a study: a TOML file, a shipped example's name, or the same contents as a dict.
+    """Evaluate every design of a study, and find the best and the Pareto front.
 
-    With `out`, the results are written there, and a run that was cut short resumes. Those of a different study are
-    replaced only with `overwrite`. `progress` is called with the points done and their total. `scheduler` joins a Dask
-    cluster, and `workers` starts one here. `uncertainty` also tests the winner against the parameters' ranges.
+    Args:
+        study: A study file, an example's name, or a dict with a file's contents. In a dict, `chip` may be a `Chip` and
+            `workload` a `Workload`.
+        out: A folder for every design and the summary. A run that was cut short resumes from it.
+        overwrite: Whether to replace the results of a different study in that folder.
+        progress: Called with the designs done and their total.
+        scheduler: The address of a Dask scheduler to run on.
+        workers: The number of Dask workers to start here. The script then needs `if __name__ == "__main__":`.
+        uncertainty: Whether to test the best designs against draws of the uncertain parameters.
     """
     cluster = None if scheduler is None and workers is None else Cluster(scheduler, workers)
     options: dict[str, Any] = {"overwrite": overwrite, "progress": progress, "uncertainty": uncertainty}
@@ -142,6 +161,7 @@ class _Begun(NamedTuple):
 def _begin(plan: Plan, out: Path, described: Mapping[str, Any], overwrite: bool) -> _Begun:
     study = plan.study
     run = {"keep": study.keep, "part_points": plan.part_points, "metrics": list(study.metrics)}
+    run |= {"components": list(REGISTERED.components)} if REGISTERED.components else {}  # they number the bottlenecks
     folder = ResultFolder(out, described, overwrite, run | {"version": version("perfmodel")})
     store = folder.store([each.choices for each in study.variants], keep_points=study.keep == "all")
     earlier = plan.parts() if folder.resuming else ()
@@ -190,6 +210,7 @@ def _evaluate(
         uncertainty=None,
         buildable_points=tally.buildable,
         designs=distinct(study, draws, candidates),
+        objectives=[each.metric for each in study.goal.objectives],
         best_within_standards=next(iter(leaders(study, draws, tally.best_standard, 1)), None),
     )
     return result, tally

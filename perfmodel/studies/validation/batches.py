@@ -155,13 +155,13 @@ def batches_of(chip: Chip, data: Measurements, *, by_framework: bool, new_profil
     return batches
 
 
-def runnable(batches: list[Batch], data: Measurements) -> np.ndarray:
+def runnable_rows(batches: list[Batch], data: Measurements) -> np.ndarray:
     """Which rows the chip can run. One whose arguments contradict each other is an error."""
-    able = np.zeros(len(data.measured), bool)
+    runnable = np.zeros(len(data.measured), bool)
     for batch in batches:
         with located(data.table.place):
             compared = jax.device_get(compare(batch.chip, batch.rows))
-        able[batch.places] = compared.fits
+        runnable[batch.places] = compared.fits
         for row in batch.places[~compared.fits]:
             with located(f"{data.table.place}: {data.table.line(row)}"):
                 batch.rows.workload.replace(
@@ -171,9 +171,9 @@ def runnable(batches: list[Batch], data: Measurements) -> np.ndarray:
             raise InputError(
                 f"{data.table.place}: {data.table.line(beyond[0])}: its values give a time of zero, or beyond float32."
             )
-    if not able.any():
-        raise InputError(f"{data.table.place}: the chip can run none of the {len(able)} rows: they do not fit.")
-    return able
+    if not runnable.any():
+        raise InputError(f"{data.table.place}: the chip can run none of the {len(runnable)} rows: they do not fit.")
+    return runnable
 
 
 def choices_of(workload: Workload) -> dict[str, str]:

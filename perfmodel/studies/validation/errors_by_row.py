@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 
 from perfmodel.formats.tables.measurements import Measurements
+from perfmodel.presentable import Presentable
 
 WORST_ROWS = 10
 
 
-@dataclass(frozen=True)
-class Validation:
-    """Errors are |predicted / measured - 1| in percent, in the measured column's own quantity."""
+@dataclass(frozen=True, repr=False)
+class Validation(Presentable):
+    """The result of `validate`. Its table has the rows, and its plot the errors against each input.
+
+    Errors are |predicted / measured - 1| in percent, in the measured column's own quantity. The keys of the command's
+    JSON, such as `median_error_pct`, `p90_error_pct` and `coverage_90`, are all attributes.
+    """
 
     table: str
     chip: str
@@ -23,7 +28,7 @@ class Validation:
     """The measured column."""
     where: list[str]
     rows: int
-    """Those compared. With `skipped` and `filtered`, they are all of the table's."""
+    """The rows compared. With `skipped` and `filtered`, they are all of the table's."""
     skipped: int
     """Rows that the chip cannot run."""
     filtered: int
@@ -62,7 +67,7 @@ RESULT_COLUMNS = ("line", "measured", "predicted", "low", "high", "roofline", "e
 class RowResults:
     """An entry for each of the measurements, in ln time."""
 
-    able: np.ndarray
+    runnable: np.ndarray
     log_ratio: np.ndarray
     roofline_log_ratio: np.ndarray
     below: np.ndarray
@@ -82,20 +87,20 @@ def figures_of_merit(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
 def summarised(
     chip: str, software: list[str], data: Measurements, results: RowResults, held_out: list[str], notes: list[str]
 ) -> Validation:
-    able, sign, lines = results.able, -1 if data.target.is_rate else 1, np.array(data.table.lines)
-    measured, log_ratio = data.measured[able], results.log_ratio[able]
+    runnable, sign, lines = results.runnable, -1 if data.target.is_rate else 1, np.array(data.table.lines)
+    measured, log_ratio = data.measured[runnable], results.log_ratio[runnable]
 
     def in_column_units(log_ratios: np.ndarray) -> np.ndarray:
         return measured * np.exp(sign * log_ratios.astype(float))
 
-    ends = in_column_units(log_ratio - results.below[able]), in_column_units(log_ratio + results.above[able])
-    predicted, roofline = in_column_units(log_ratio), in_column_units(results.roofline_log_ratio[able])
+    ends = in_column_units(log_ratio - results.below[runnable]), in_column_units(log_ratio + results.above[runnable])
+    predicted, roofline = in_column_units(log_ratio), in_column_units(results.roofline_log_ratio[runnable])
     inputs = {
-        name: np.array(["" if each is None else str(each) for each in values])[able]
+        name: np.array(["" if each is None else str(each) for each in values])[runnable]
         for name, values in data.texts.items()
     }
-    inputs |= {name: values[able] for name, values in data.numbers.items()}
-    columns = {"line": lines[able], **inputs, "measured": measured, "predicted": predicted}
+    inputs |= {name: values[runnable] for name, values in data.numbers.items()}
+    columns = {"line": lines[runnable], **inputs, "measured": measured, "predicted": predicted}
     columns |= {"low": np.minimum(*ends), "high": np.maximum(*ends), "roofline": roofline}
     columns["error_pct"] = 100 * (predicted / measured - 1)
     worst = np.argsort(-np.abs(log_ratio), kind="stable")[:WORST_ROWS]
@@ -106,10 +111,10 @@ def summarised(
         software=software,
         target=data.target.column,
         where=list(data.where),
-        rows=int(able.sum()),
-        skipped=int((~able).sum()),
+        rows=int(runnable.sum()),
+        skipped=int((~runnable).sum()),
         filtered=data.filtered,
-        skipped_lines=lines[~able].tolist(),
+        skipped_lines=lines[~runnable].tolist(),
         bias_pct=float(np.median(columns["error_pct"])),
         held_out=held_out,
         worst=[{name: values[row].item() for name, values in columns.items()} for row in worst],

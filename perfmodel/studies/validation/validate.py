@@ -7,23 +7,24 @@ import jax
 import numpy as np
 
 from perfmodel.chips.chip import PARAMETERS, Chip, ignored_terms, origin_of
+from perfmodel.engine.program import Workload
 from perfmodel.errors import warn
 from perfmodel.formats.arguments import workload_kind
-from perfmodel.formats.chips.chip_file import load_chip
+from perfmodel.formats.chips.chip_file import ChipLike, as_chip
 from perfmodel.formats.chips.profile_file import chip_running
 from perfmodel.formats.documents import PathLike
 from perfmodel.formats.tables.measured_column import OWN_SCATTER, Target
 from perfmodel.formats.tables.measurements import Measurements, Selection, load_measurements
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX
-from perfmodel.studies.validation.batches import Batch, batches_of, compare, numbers_of, runnable
+from perfmodel.studies.validation.batches import Batch, batches_of, compare, numbers_of, runnable_rows
 from perfmodel.studies.validation.errors_by_row import RowResults, Validation, summarised
 from perfmodel.studies.whatif.interval import Widths, widths
 from perfmodel.studies.whatif.trust import calibration_notes, outside_calibration, provenance_notes
 
 
 def validate(
-    chip: Chip | PathLike,
-    workload: str,
+    chip: ChipLike,
+    workload: str | Workload,
     table: Any,
     *,
     where: Mapping[str, Any] | Sequence[str] = (),
@@ -34,15 +35,22 @@ def validate(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Validation:
-    """How far `chip` is from the runs of `workload` in `table`: a file, a dict of columns or a DataFrame.
+    """Compare a chip's predictions with a table of measured runs.
 
-    `where` picks rows, `columns` renames theirs to ours, `arguments` are the same for every row, `target` names the
-    measured column, and `software` replaces the profile that a `framework` column would pick. `encoding` is that of
-    a text file that is not UTF-8, and `sheet` names one of a workbook's.
+    Args:
+        chip: A `Chip`, or anything that `load_chip` takes.
+        workload: The name of the work that ran, or a `Workload`, whose arguments hold where no column gives them.
+        table: A file, a dict of columns or a DataFrame. Columns named like the workload's arguments are inputs, and the
+            measured one has its unit in its name, as `latency_us` does.
+        where: The rows to keep, as `{"dtype": "fp8"}` or as conditions such as `["m>=128"]`.
+        columns: New names for columns, as `{"theirs": "ours"}`.
+        arguments: The workload's arguments that are the same in every row.
+        target: The measured column, where there are several.
+        software: A profile to use in place of the one that a `framework` column would pick.
+        encoding: That of a text file that is not UTF-8, such as `cp1252`.
+        sheet: The sheet of a workbook, where several hold tables.
     """
-    chip = chip_running(
-        chip if isinstance(chip, Chip) else load_chip(chip), software, workload_kind(workload).work_kind
-    )
+    chip = chip_running(as_chip(chip), software, workload_kind(workload).work_kind)
     selection = Selection(where, columns or {}, arguments or {}, target=target, encoding=encoding, sheet=sheet)
     data = load_measurements(workload, table, selection, chip=chip)
     return validate_rows(chip, data, by_framework=software is None)
@@ -50,7 +58,7 @@ def validate(
 
 def validate_rows(chip: Chip, data: Measurements, *, by_framework: bool) -> Validation:
     batches, origin = batches_of(chip, data, by_framework=by_framework), origin_of(chip)
-    results = RowResults(runnable(batches, data), *np.zeros((4, len(data.measured))))
+    results = RowResults(runnable_rows(batches, data), *np.zeros((4, len(data.measured))))
     warn(notes := provenance_notes(chip))
     for batch in batches:
         compared = jax.device_get(compare(batch.chip, batch.rows))

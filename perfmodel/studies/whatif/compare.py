@@ -11,18 +11,20 @@ from perfmodel.chips.chip import Chip
 from perfmodel.chips.retired_terms import RETIRED
 from perfmodel.engine.prediction import Prediction, predict
 from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError
+from perfmodel.presentable import Presentable
 from perfmodel.studies.whatif.variants import predict_variants
 
 ORDERS = 32
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """One chip against the first."""
+@dataclass(frozen=True, repr=False)
+class Comparison(Presentable):
+    """One chip against the first, as `compare` lists them. Its table and its plot show the attribution."""
 
     prediction: Prediction
+    """On this chip."""
     time_ratio: float
+    """Its time over the first chip's."""
     attribution: dict[str, float]
     """Each differing parameter's part of ln(time_ratio), largest first."""
     structure: float
@@ -30,11 +32,7 @@ class Comparison:
 
 
 def compare(chips: Sequence[Chip], workload: Workload) -> list[Comparison]:
-    """An entry for each chip. A parameter's part is its Shapley value: what changing it adds to ln time, by the exact
-    model, in the mean over orders of changing them all.
-    """
-    if not (isinstance(chips, Sequence) and len(chips) > 1 and all(isinstance(chip, Chip) for chip in chips)):
-        raise InputError("compare takes a list of two or more chips from load_chip(...), then a workload.")
+    """Return an entry for each chip, with the Shapley values of the parameters in which it differs from the first."""
     predictions = [jax.device_get(predict(chip, workload)) for chip in chips]
     comparisons = []
     for chip, prediction in zip(chips, predictions, strict=True):

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from perfmodel.chips.buildability import unbuildable
-from perfmodel.chips.chip import Chip, figures_of, ignored_terms, origin_of
+from perfmodel.chips.chip import Chip, as_it_performs, figures_of, ignored_terms, origin_of
 from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.chips.origin import SET_BY_USER
 from perfmodel.chips.standards import outside_standards
@@ -57,7 +57,10 @@ def outcome(chip: Chip, workload: Workload, prediction: Prediction) -> dict[str,
         result["flags"] = [] if float(prediction.build_share) <= 1 else unbuildable(chip)
     result["buildable"] = not result.get("flags")
     if "memory_needed_bytes" in prediction.metrics:
-        needed, capacity = float(prediction.memory_needed_bytes), float(memory_capacity_bytes(jax.device_get(chip)))
+        needed, capacity = (
+            float(prediction.memory_needed_bytes),
+            float(memory_capacity_bytes(jax.device_get(as_it_performs(chip)))),
+        )
         result |= {"memory_needed_bytes": needed, "memory_capacity_bytes": capacity}
         if needed > capacity:
             result["would_fit_with"] = [*workload.ways_to_fit(chip), *_larger_memories(chip, needed / capacity)]

@@ -10,6 +10,7 @@ from perfmodel.chips.retired_terms import RETIRED
 from perfmodel.components.fields import plain_number
 from perfmodel.engine.prediction import Prediction
 from perfmodel.engine.program import RESOURCES, Workload
+from perfmodel.presentable import Presentable
 from perfmodel.studies.whatif.variants import one_at_a_time
 
 NUDGE = 0.1
@@ -35,11 +36,12 @@ class Change:
     """What it adds to each of `PRICES` that the chip has."""
 
 
-@dataclass(frozen=True)
-class Explanation:
-    """Each mapping is keyed by parameter path."""
+@dataclass(frozen=True, repr=False)
+class Explanation(Presentable):
+    """The result of `explain`. Each dict is keyed by parameter path. Its table and its plot rank the elasticities."""
 
     prediction: Prediction
+    """On the chip as it is."""
     elasticity: dict[str, float]
     """d ln time / d ln value for every parameter, largest magnitude first."""
     ten_percent: dict[str, Change]
@@ -49,7 +51,7 @@ class Explanation:
     headroom: dict[str, Change]
     """How far each parameter helps: until the bottleneck changes, else until 90% of its gain is had."""
     gain_per: dict[str, dict[str, float]]
-    """For each of `PRICES`, the share of the time that a unit of it saves when spent on a parameter, most first."""
+    """For `area_mm2`, `peak_power_w` and `cost_usd`, the share of the time that one unit saves on each parameter."""
 
 
 def explain(chip: Chip, workload: Workload) -> Explanation:

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from perfmodel.chips.budget import can_change
-from perfmodel.chips.chip import QUANTITIES, Chip, figures_in_use, figures_of, ignored_terms, origin_of
+from perfmodel.chips.chip import QUANTITIES, Chip, figures_in_use, figures_of, ignored_terms, leaves_by_path, origin_of
 from perfmodel.chips.fit_record import log_offset
 from perfmodel.chips.likeness import FARTHEST_SIBLING
 from perfmodel.chips.origin import Figure
@@ -22,6 +22,7 @@ from perfmodel.chips.successors import path_in_use
 from perfmodel.engine.prediction import predict
 from perfmodel.engine.program import Workload
 from perfmodel.errors import warn
+from perfmodel.presentable import Presentable
 from perfmodel.studies.whatif.transfer import distance_from_data, transfer_width
 from perfmodel.studies.whatif.trust import matching_record, outside_calibration, provenance_notes, scatter_of
 
@@ -45,15 +46,22 @@ class Assumption:
     time_change_at_high: float
 
 
-@dataclass(frozen=True)
-class Interval:
+@dataclass(frozen=True, repr=False)
+class Interval(Presentable):
+    """The result of `interval`. Its table and its plot show the assumptions that widen it."""
+
     time_s: float
+    """The prediction."""
     low_s: float
+    """One in twenty measurements should be shorter."""
     high_s: float
+    """One in twenty should be longer."""
     scatter: float
+    """What the errors on held-out measurements would add to the time on their own, as a share of it."""
     fit: float
+    """The same for the uncertainty of the fitted parameters."""
     assumptions: float
-    """What each of these causes would add to the time on its own, as a share of it."""
+    """The same for the ranges of the assumed parameters."""
     widest: list[Assumption]
     """The assumptions that widen it, most first."""
     warnings: list[str]
@@ -120,7 +128,7 @@ def widths(chip: Chip, workload: Workload, log_times: LogTimes, electrical: str 
 
     With `electrical`, it gives the logarithm of that metric.
     """
-    variants, matched = _Variants(chip, log_times), matching_record(chip, workload, electrical)
+    variants, matched = Variants(chip, log_times), matching_record(chip, workload, electrical)
     figures = {
         path: figure
         for path, figure in figures_in_use(chip).items()
@@ -150,12 +158,11 @@ def widths(chip: Chip, workload: Workload, log_times: LogTimes, electrical: str 
     return Widths(scatter, Z_90 * np.sqrt(fit_variance), at_ends, untested, transfer)
 
 
-class _Variants:
+class Variants:
     """Runs the model with some leaves changed, faster than `Chip.replace` and its checks would."""
 
     def __init__(self, chip: Chip, log_times: LogTimes) -> None:
-        leaves, self._structure = jax.tree.flatten_with_path(chip)
-        self._leaves = {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+        self._leaves, self._structure = leaves_by_path(chip), jax.tree.structure(chip)
         self._log_times = log_times
         self.baseline = log_times(chip)
 
@@ -172,7 +179,7 @@ def _moved(figures: dict[str, Figure], path: str, value: float) -> dict[str, flo
     return {path: value} | {name: float(figures[name].value) * float(figures[path].value) / value for name in tied}
 
 
-def _fit_variance(chip: Chip, figures: dict[str, Figure], variants: _Variants) -> tuple[np.ndarray, set[str]]:
+def _fit_variance(chip: Chip, figures: dict[str, Figure], variants: Variants) -> tuple[np.ndarray, set[str]]:
     """slopes' x covariance x slopes, over the fits, and the parameters that this accounts for.
 
     A parameter belongs to its latest fit, unless a file has since given it an assumed range. One that the user has
@@ -194,7 +201,7 @@ def _fit_variance(chip: Chip, figures: dict[str, Figure], variants: _Variants) -
     return variance, fitted
 
 
-def _slope(variants: _Variants, path: str, value: float, step: float) -> np.ndarray:
+def _slope(variants: Variants, path: str, value: float, step: float) -> np.ndarray:
     spec = QUANTITIES[path]
     offset = log_offset(path, spec.low)
     down, up = np.clip((value + offset) * np.exp([-step, step]) - offset, spec.low, spec.high)

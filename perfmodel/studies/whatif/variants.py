@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.stages import Traced
 
-from perfmodel.chips.chip import Chip
+from perfmodel.chips.chip import Chip, leaves_by_path
 from perfmodel.engine.compiling import for_one_design
 from perfmodel.engine.prediction import Prediction, predict_trusted
 from perfmodel.engine.program import Workload
@@ -53,10 +53,7 @@ def one_at_a_time(
 
     One small program gives values and slopes alike, as compiling, and not running, is what a user waits for.
     """
-    places = {
-        jax.tree_util.keystr(path, simple=True, separator="."): place
-        for place, (path, _) in enumerate(jax.tree.leaves_with_path(chip))
-    }
+    places = {path: place for place, path in enumerate(leaves_by_path(chip))}
     rows: list[dict[str, Any]] = []
     for start in range(0, len(settings) + 1, _SETTINGS_PER_CALL - 1):
         own = settings[start : start + _SETTINGS_PER_CALL - 1]

@@ -38,7 +38,7 @@ class Collective(Workload):
 
 
 class TokenExchange(Workload):
-    """The all-to-all of a layer of experts, as a step runs it: tokens to their experts' devices, or the results back."""
+    """The all-to-all of a layer of experts, as a step runs it: tokens go out, or their results come back."""
 
     name: ClassVar[str] = "expert-exchange"
     uses_dram: ClassVar[bool] = False

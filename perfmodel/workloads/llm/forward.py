@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 
 from perfmodel.components.dtypes import element_bytes, result_bytes, wider
-from perfmodel.components.numerics import Scalar, any_of, larger, smaller
+from perfmodel.components.numerics import Scalar, indicator, larger, smaller
 from perfmodel.engine.program import Block, Operator
 from perfmodel.operators.experts import GATE_OPS, ExpertBatch, expected_largest
 from perfmodel.operators.kinds import (
@@ -178,7 +178,7 @@ class Forward:
         if is_one(shard.ep):
             return named
         # Within one group, every device has all of the tokens already.
-        devices = 1 + any_of(shard.groups - 1) * (shard.ep - 1)
+        devices = 1 + indicator(shard.groups - 1) * (shard.ep - 1)
         dispatch, combine = (
             ExpertExchange(self._rows / shard.tp, hidden * width(types.inputs), float(top_k), devices, combines)
             for width, combines in ((element_bytes, False), (result_bytes, True))

@@ -42,8 +42,9 @@ def attention_operators(shard: Shard, tokens: Tokens, heads: Heads) -> dict[str,
     if heads.indexer is not None and heads.indexer.heads:
         # Every device runs all of its heads. They have no values, so half the depth gives their one product.
         named["indexer"] = layer._replace(
-            cached_tokens=cached / ratio, q_heads=float(heads.indexer.heads), kv_heads=1.0, head_dim=heads.indexer.dim / 2,
-            window=None if ratio == 1 else (cached + new / 2) / ratio + 1, latent_elements=float(heads.indexer.dim),
+            cached_tokens=cached / ratio, q_heads=float(heads.indexer.heads), kv_heads=1.0,
+            head_dim=heads.indexer.dim / 2, window=None if ratio == 1 else (cached + new / 2) / ratio + 1,
+            latent_elements=float(heads.indexer.dim),
         )  # fmt: skip
     if (latent := heads.latent) is not None:
         layer = with_latent_cache(layer, float(latent.kv_rank), float(latent.rope_dim), float(latent.value_dim))

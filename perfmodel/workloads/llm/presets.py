@@ -64,7 +64,8 @@ MODELS = {
             2048 + 512 + 2 * 128, max_tokens=202752,
         ),
         _model(
-            "qwen3.5-397b-a17b", 4096, 248320, ([_QWEN_LAYER._replace(heads=None, recurrent=_DELTA_NET)] * 3 + [_QWEN_LAYER]) * 15,
+            "qwen3.5-397b-a17b", 4096, 248320,
+            ([_QWEN_LAYER._replace(heads=None, recurrent=_DELTA_NET)] * 3 + [_QWEN_LAYER]) * 15,
             4096 + (3 * (4 * 12288 + 2 * 64 + 128) + 2 * 256) // 4, max_tokens=262144,
         ),
         _model("qwen3-32b", 5120, 151936, [Layer(_LARGE, Ffn(25600))] * 64, 2 * 128, max_tokens=40960),

@@ -14,7 +14,7 @@ from perfmodel.chips.chip import Chip
 from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.components.dtypes import element_bytes
 from perfmodel.components.fields import choice, flags
-from perfmodel.components.numerics import Scalar, any_of, larger, smaller, whole_steps
+from perfmodel.components.numerics import Scalar, indicator, larger, smaller, whole_steps
 from perfmodel.engine.program import Block, Operator, Program, Workload
 from perfmodel.engine.roofline import roofline_ns
 from perfmodel.errors import InputError
@@ -134,7 +134,7 @@ class LlmTraining(Workload):
         parameters = self._parameters(micro.shard)
         head.append(micro.traffic("accumulation", parameters * self._kept_share(2) * ACCUMULATING_BYTES))
         sent = Collective(
-            "all_gather", 2 * micro.hidden_bytes / self.tp, 1 + any_of(self.pp - 1), self.devices / self.pp
+            "all_gather", 2 * micro.hidden_bytes / self.tp, 1 + indicator(self.pp - 1), self.devices / self.pp
         )
         yield "output", passes, head, {}
         yield "pipeline", 2 * passes * self.virtual_stages, [], {"send": sent} if has_link else {}
@@ -182,7 +182,7 @@ class LlmTraining(Workload):
         working_bytes = sum(len(at) * micro.saved_bytes(layer, with_scores=True) for layer, at in kinds) / layers
         if self.recompute == "full":
             saved_bytes = layers * micro.hidden_bytes * micro.residual_share
-        interleaving = 1 + any_of(self.virtual_stages - 1) * (self.pp - 1) / (self.pp * self.virtual_stages)
+        interleaving = 1 + indicator(self.virtual_stages - 1) * (self.pp - 1) / (self.pp * self.virtual_stages)
         in_flight = smaller(self.pp * interleaving, self._micro_batches) * self._layers_share
         logit_bytes = SAVED_LOGIT_BYTES * micro.tokens * self.model.vocab / self.tp
         return state_bytes + gathered_bytes + in_flight * saved_bytes + larger(working_bytes, logit_bytes)

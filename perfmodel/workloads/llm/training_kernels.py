@@ -121,7 +121,8 @@ class MicroBatch(NamedTuple):
         seen = keys_seen(heads, length)
         tensor_bytes = count * length * sum(depths) * result_bytes(dtype) * (1 + backward)
         kernel = FusedAttention(
-            count, length, seen, *depths, Traffic(cold_read_bytes=1.5 * tensor_bytes, cold_write_bytes=tensor_bytes / 2),
+            count, length, seen, *depths,
+            Traffic(cold_read_bytes=1.5 * tensor_bytes, cold_write_bytes=tensor_bytes / 2),
             visible_share=1 - (seen - 1) / (2 * length),
             passes=(ATTENTION_GRADIENT_PASSES if backward else 1.0) * (1 + self.software.training_attention_loss),
         )  # fmt: skip

@@ -1,0 +1,102 @@
+"""Do the runs that `suggest` picks calibrate an unseen chip better than runs picked at random?
+
+    PERFMODEL_REFERENCE=FOLDER python experiments/suggested_runs.py [CHIP...]
+
+Each chip comes from its data sheet and the presets of the other chips. `calibrate` chooses its own parameters, and the
+error is that of the GEMM rows that it was not given. It takes about three minutes a chip.
+"""
+
+import csv
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from matplotlib.figure import Figure
+
+import perfmodel as pm
+from perfmodel.chips.chip import origin_of
+from perfmodel.chips.sheets.whole_chip import nearest_lender, pooled_chip
+from perfmodel.formats.chips.new_chip import measured_presets
+from perfmodel.formats.chips.sheet_file import read_sheet
+from perfmodel.formats.tables.measurements import Selection, load_measurements
+from perfmodel.studies.validation.batches import batches_of, compare
+
+HERE = Path(__file__).parent
+TABLES = {
+    "h200": ("workloads", "h200_sxm"),
+    "a100": ("chips", "a100_sxm"),
+    "l40s": ("chips", "l40s"),
+    "b60": ("chips", "b60"),
+}
+RUNS, RANDOM_DRAWS = (6, 12, 24, 48), 3
+Columns = dict[str, np.ndarray]
+
+
+def left_out(name: str) -> pm.Chip:
+    others = [chip for chip in measured_presets() if origin_of(chip).name != name]
+    sheet = read_sheet(HERE.parent / "calibration" / "sheets" / f"{name}.toml")
+    return pooled_chip(sheet, nearest_lender(sheet, others), others)
+
+
+def measured_rows(name: str) -> Columns:
+    folder, device = TABLES[name]
+    with Path(os.environ["PERFMODEL_REFERENCE"], folder, "gemm.csv").open(newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["device"] == device and row["dtype"] in ("bf16", "fp8")]
+    return {column: np.array([row[column] for row in rows]) for column in rows[0]}
+
+
+def median_error_pct(chip: pm.Chip, table: Columns, given: Any) -> float:
+    """Of all rows but those given, after a fit to those."""
+    if len(given):
+        chip = pm.calibrate(chip, "gemm", {name: each[given] for name, each in table.items()}, folds=0).chip
+    errors = np.zeros(len(table["m"]))
+    for batch in batches_of(chip, load_measurements("gemm", table, Selection()), by_framework=True):
+        errors[batch.places] = np.abs(np.expm1(compare(batch.chip, batch.rows).log_ratio))
+    return 100 * float(np.median(np.delete(errors, given)))
+
+
+def curves(name: str) -> tuple[float, np.ndarray]:
+    """Return the error before any run, and for each number of runs that of the suggested and of each random draw."""
+    chip, table = left_out(name), measured_rows(name)
+    candidates = {column: each for column, each in table.items() if column != "latency_us"}
+    before, errors = median_error_pct(chip, table, []), []
+    for runs in RUNS:
+        picks = [[run["line"] - 1 for run in pm.suggest(chip, "gemm", candidates, runs=runs).runs]]
+        picks += [
+            np.random.default_rng(seed).permutation(len(table["m"]))[:runs].tolist() for seed in range(RANDOM_DRAWS)
+        ]
+        errors.append([median_error_pct(chip, table, each) for each in picks])
+        print(
+            f"{name}: {len(table['m']):,} rows, {before:.1f}% at first; {runs} runs: {np.round(errors[-1], 1)}",
+            flush=True,
+        )
+    jax.clear_caches()
+    return before, np.array(errors)
+
+
+def main() -> None:
+    names = sys.argv[1:] or list(TABLES)
+    figure = Figure(figsize=(3.2 * len(names) + 0.6, 3.6), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        before, errors = curves(name)
+        axes.fill_between(
+            RUNS, errors[:, 1:].min(axis=1), errors[:, 1:].max(axis=1), color="#e8853a", alpha=0.2, linewidth=0
+        )
+        axes.plot(
+            RUNS, np.median(errors[:, 1:], axis=1), "o-", color="#e8853a", label=f"at random: {RANDOM_DRAWS} draws"
+        )
+        axes.plot(RUNS, errors[:, 0], "o-", color="#1f66ad", label="suggested")
+        axes.axhline(before, color="grey", linestyle=":", label="data sheet alone")
+        axes.set(title=name, xscale="log", xlabel="runs measured", ylim=(0, None))
+        axes.set_xticks(RUNS, map(str, RUNS))
+        axes.minorticks_off()
+    figure.axes[0].set_ylabel("median error of the other rows, %")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.savefig(HERE / "figures" / "suggested.png", dpi=110)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Which of a chip's parameters are uncertain, and how strongly each row of a table depends on them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from perfmodel.chips.budget import is_budget
+from perfmodel.chips.chip import QUANTITIES, Chip, figures_in_use
+from perfmodel.chips.origin import LEFT_OUT
+from perfmodel.chips.software import work_kind_of
+from perfmodel.chips.successors import path_in_use
+from perfmodel.formats.tables.measured_column import ELECTRICAL
+from perfmodel.studies.fitting.unknowns import Unknown
+from perfmodel.studies.validation.batches import Batch, compare
+from perfmodel.studies.whatif.interval import Variants
+
+LONGEST_STEP = 0.5
+"""In the logarithm of a parameter."""
+
+
+def uncertain_paths(batches: Sequence[Batch]) -> list[str]:
+    """Return the parameters that a table of these rows might improve.
+
+    Those are the software's terms, and the hardware's that have a range. Counts and granularities are steps in the
+    model, parameters that are tied to another have no value of their own, and prices matter only to a table of power.
+    """
+    paths, given = dict[str, None](), {path_in_use(name) for batch in batches for name in batch.rows.columns}
+    for batch in batches:
+        figures, is_electrical = figures_in_use(batch.chip), batch.rows.target.metric in ELECTRICAL
+        tied = {name for path, each in figures.items() if each.inverse_of for name in (path, each.inverse_of)}
+        for path, figure in figures.items():
+            if path not in QUANTITIES or QUANTITIES[path].kind in ("count", "shape") or path in tied | given:
+                continue
+            if (kind := work_kind_of(path)) is not None:
+                is_uncertain = kind == batch.rows.workload.work_kind and figure.note != LEFT_OUT
+            else:
+                is_uncertain = figure.range is not None and figure.range[0] < figure.range[1]
+                is_uncertain &= not is_budget(path) or (is_electrical and path.startswith("power."))
+            paths |= {path: None} if is_uncertain else {}
+    return list(paths)
+
+
+def ends_of(unknown: Unknown) -> tuple[float, float, float]:
+    """Return values about one prior width below and above the start, and the distance between their logarithms."""
+    start, step = unknown.log(unknown.start.value), min(unknown.prior_width, LONGEST_STEP)
+    low, high = unknown.value(start - step), unknown.value(start + step)
+    return low, high, unknown.log(high) - unknown.log(low)
+
+
+def slopes_of(chip: Chip, unknowns: Sequence[Unknown | None], log_values: Callable[[Chip], np.ndarray]) -> np.ndarray:
+    """Return the Jacobian d `log_values` / d ln parameter, with a column for each unknown, and zeros for a None.
+
+    Each slope is a central difference across the prior. Unlike the derivative at one point, it notices a resource that
+    does not limit yet but might, and it needs no gradient to be compiled.
+    """
+    variants = Variants(chip, log_values)
+    slopes = np.zeros((*variants.baseline.shape, len(unknowns)))
+    for column, unknown in enumerate(unknowns):
+        if unknown is not None:
+            low, high, distance = ends_of(unknown)
+            slopes[..., column] = variants.change({unknown.path: high}) - variants.change({unknown.path: low})
+            slopes[..., column] /= distance
+    return slopes
+
+
+def batch_slopes(owner: str, batch: Batch, unknowns: Sequence[Unknown]) -> np.ndarray:
+    """Return rows by unknowns, for a batch of the chip named `owner`."""
+    acting = [each if each.acts_on(owner, batch) else None for each in unknowns]
+    return slopes_of(batch.chip, acting, lambda chip: np.asarray(compare(chip, batch.rows).log_ratio, float))

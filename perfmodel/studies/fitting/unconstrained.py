@@ -1,0 +1,84 @@
+"""A map between some of a chip's parameters and a vector without bounds, for users' own optimisers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from perfmodel.chips.chip import QUANTITIES, Chip
+from perfmodel.chips.fit_record import log_offset
+from perfmodel.chips.successors import path_in_use
+from perfmodel.errors import InputError, quoted, refuse_unknown
+from perfmodel.formats.chips.chip_file import as_chip
+
+_NEAREST_TO_A_BOUND = 0.99
+"""A value on a bound moves inside, to where it has a slope."""
+
+
+class ParameterMap:
+    """Maps any real vector to a chip whose chosen parameters lie within their bounds, and back.
+
+        ln value = middle + half x tanh(u / half)
+
+    `middle` and `half` are those of the logarithms of the bounds. So a step of 0.01 in u changes a value by at most 1%,
+    whatever its unit, and one learning rate suits all parameters. A parameter that may be zero has a small offset.
+
+    Args:
+        chip: The chip, whose other parameters stay as they are.
+        parameters: A list of paths, or a dict of paths and their `(low, high)`. Without those, a parameter has the wide
+            physical bounds that `perfmodel show --json` lists.
+
+    >>> space = ParameterMap("rebel100", {"dram.pin_rate_gbps": (4, 16)})
+    >>> [round(float(space.to_chip(jnp.array([u])).dram.pin_rate_gbps), 3) for u in (-100.0, 0.0, 100.0)]
+    [4.0, 8.0, 16.0]
+    """
+
+    def __init__(self, chip: Any, parameters: Sequence[str] | Mapping[str, tuple[float, float] | None]) -> None:
+        self._chip = as_chip(chip)
+        listed = [parameters] if isinstance(parameters, str) else parameters
+        given = dict(listed) if isinstance(listed, Mapping) else dict.fromkeys(listed)
+        refuse_unknown("parameter", given, self._chip.parameters())
+        if not given:
+            raise InputError("name at least one parameter.")
+        self.paths = tuple(map(path_in_use, given))
+        self._low, self._high = np.transpose([_bounds(path, ends) for path, ends in given.items()])
+        self._offset = np.array([log_offset(*each) for each in zip(self.paths, self._low, strict=True)])
+        low, high = np.log(self._low + self._offset), np.log(self._high + self._offset)
+        self._middle, self._half = (low + high) / 2, (high - low) / 2
+
+    def to_vector(self, chip: Chip | None = None) -> Float[Array, " parameters"]:
+        """Return the vector of a chip's values. A value on or beyond a bound is moved just inside.
+
+        Args:
+            chip: By default, the chip that the map was made from.
+        """
+        values = (self._chip if chip is None else chip).parameters()
+        logs = jnp.log(jnp.stack([values[path] for path in self.paths]) + self._offset)
+        share = jnp.clip((logs - self._middle) / self._half, -_NEAREST_TO_A_BOUND, _NEAREST_TO_A_BOUND)
+        return self._half * jnp.arctanh(share)
+
+    def to_chip(self, vector: Float[Array, " parameters"], *, whole: bool = False) -> Chip:
+        """Return the chip at a vector. `jax.grad`, `jit` and `vmap` apply.
+
+        Args:
+            vector: A real number for each of `paths`.
+            whole: Whether to round counts, such as cores. Leave them fractional while you optimise.
+        """
+        if jnp.shape(vector) != self._half.shape:
+            raise InputError(f"the vector must have the shape {self._half.shape}, not {jnp.shape(vector)}.")
+        values = jnp.exp(self._middle + self._half * jnp.tanh(vector / self._half)) - self._offset
+        values = jnp.clip(values, self._low, self._high)
+        if whole:
+            values = jnp.where(np.array([QUANTITIES[path].is_count for path in self.paths]), values.round(), values)
+        return self._chip.replace(dict(zip(self.paths, values, strict=True)))
+
+
+def _bounds(path: str, ends: Any) -> tuple[float, float]:
+    spec = QUANTITIES[path]
+    if ends is None:
+        return spec.low, spec.high
+    if np.shape(ends) != (2,) or not spec.checked(path, ends[0]) < spec.checked(path, ends[1]):
+        raise InputError(f"the bounds of {path} must be (low, high), not {quoted(ends)}.")
+    return float(ends[0]), float(ends[1])
