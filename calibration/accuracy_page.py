@@ -8,6 +8,7 @@ from string import Template
 import numpy as np
 from left_out import Scored
 from simulators import Comparison, comparisons
+from unseen_serving import Served, unseen_serving
 
 import perfmodel as pm
 from perfmodel.chips.chip import origin_of
@@ -22,7 +23,7 @@ TEMPLATE = Path(__file__).with_name("accuracy.template.md")
 NEEDS = {
     "d2d": ("d2d-transfer",),
     "issue": ("roofline", "instruction-mix", "shader"),
-    "link": ("collective",),
+    "link": ("collective", "expert-exchange"),
     "noc": ("noc-pattern",),
     "floorplan": ("noc-burst", "noc-flows", "noc-trace"),
 }
@@ -34,12 +35,24 @@ def accuracy_page(results: Mapping[str, Calibration], left_out: Sequence[Scored]
         left_out="\n".join(map(_left_out_row, left_out)),
         errors="\n".join(row for table in tables for row in (_error_row(table), *_one_initiator_row(table))),
         latent="\n".join(_latent_rows(reference / "chips" / "mla.csv")),
+        serving="\n".join(map(_served_row, unseen_serving(reference))),
         simulated="\n".join(map(_simulated_row, comparisons(reference))),
         areas="\n".join(row for name in CHIP_PRESETS if (row := _area_row(name, load_chip(name)))),
         npe=_peer_errors(reference / "noc"),
         unused="\n".join(_unused_rows(tables)),
         unmeasured="\n".join(_unmeasured_row(name, load_chip(name)) for name in CHIP_PRESETS),
         open_parameters="\n".join(row for name, result in results.items() if (row := _open_row(name, result))),
+    )
+
+
+def _served_row(served: Served) -> str:
+    cells = []
+    for ratios in (served.token_ratios, served.first_token_ratios):
+        errors = " / ".join(f"{each:.1f}" for each in np.percentile(100 * np.abs(ratios - 1), [50, 90]))
+        cells += [f"**{errors}**", f"{np.median(ratios) - 1:+.0%}"]
+    counts = str(len(served.token_ratios)), str(served.skipped)
+    return _row(
+        served.label, served.chip, f"`{served.software}`", *counts, *cells[:2], f"{served.coverage:.0%}", *cells[2:]
     )
 
 
@@ -105,7 +118,7 @@ def _latent_rows(table: Path) -> list[str]:
 
 def _error_row(table: Validation) -> str:
     conditions = [f"`{each}`" for each in table.where if not each.startswith(("device=", "first_in_series="))]
-    conditions += [f"`{table.target}`"] * (table.target == "power_w")
+    conditions += [f"`{table.target}`"] * (table.target in ("power_w", "ttft_ms"))
     conditions += [f"`{Path(table.table).name}`"] * (table.workload in ("noc-flows", "stream"))
     return _row(
         " ".join([f"`{table.workload}`", *conditions]), table.chip, f"{table.rows:,}", ", ".join(table.held_out),
@@ -131,7 +144,7 @@ def _one_initiator_row(table: Validation) -> list[str]:
 def _unused_rows(tables: list[Validation]) -> list[str]:
     rows = []
     for path in dict.fromkeys(table.table for table in tables):
-        own = [table for table in tables if table.table == path]
+        own = [table for table in tables if table.table == path and table.target != "ttft_ms"]  # those are used twice
         total = own[0].rows + own[0].skipped + own[0].filtered
         used, skipped = (sum(getattr(table, name) for table in own) for name in ("rows", "skipped"))
         rows.append(

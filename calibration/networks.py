@@ -93,8 +93,9 @@ def transformer_devices(seen_by_neusight: bool) -> list[str]:
 
 
 def fp32() -> dict[str, Any]:
-    """One term, on the GPUs that NeuSight was trained on, so that both then meet the same unseen ones."""
-    chips = {name: {"start": chip_of(name, fitted_profile("any-gpu", EAGER))} for name in transformer_devices(True)}
+    """One term, on GPUs that NeuSight was trained on, so that both meet the same unseen ones. AMD's library differs."""
+    names = [name for name in transformer_devices(True) if not name.startswith("mi")]
+    chips = {name: {"start": chip_of(name, fitted_profile("any-gpu", EAGER))} for name in names}
     tables = [
         {"chip": name, "workload": "graph", "file": TRANSFORMERS, "where": [f"device={name}", f"framework={EAGER}"]}
         for name in chips

@@ -53,11 +53,12 @@ MEMBERS: dict[Any, str] = {
     pm.Component: "area_mm2 busy_power_w cost_usd effective_values replace",
 }
 """The public methods and properties."""
+_CODE_CELL: dict[str, Any] = {"cell_type": "code", "execution_count": None, "outputs": []}
 _MADE_BY_USERS = (pm.ParameterMap, pm.Step)
 _HEAD = """# Reference
 
-`docs/build.py` writes this page from the docstrings. [Python](python.md) shows how the names work together. They are all
-in `perfmodel`, except the parts, and the classes of results, which only the functions make.
+`docs/build.py` writes this page from the docstrings. [Python](python.md) shows how the names work together. They are
+all in `perfmodel`, except the parts, and the classes of results, which only the functions make.
 
 Chips, predictions and results print as a short table, display in a notebook, and have these two methods.
 """
@@ -120,7 +121,7 @@ def notebook(page: Path) -> str:
     """Return a tutorial as a notebook: its Python blocks are the code cells, and the text between them the others."""
     cells: list[dict[str, Any]] = []
     for place, text in enumerate(PYTHON_BLOCK.split(page.read_text())):
-        kind = {"cell_type": "code", "execution_count": None, "outputs": []} if place % 2 else {"cell_type": "markdown"}
+        kind = _CODE_CELL if place % 2 else {"cell_type": "markdown"}
         if text.strip():
             cells.append({"id": f"cell-{place}", **kind, "metadata": {}, "source": text.strip().splitlines(True)})
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}

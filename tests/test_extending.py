@@ -15,6 +15,7 @@ from perfmodel.chips.chip import COMPONENTS, PARAMETERS, QUANTITIES
 from perfmodel.engine.program import RESOURCES
 from perfmodel.formats import plugins
 from perfmodel.workloads import WORKLOADS
+from tests.approximately import approx
 from tests.test_docs import blocks
 
 MODULE, USAGE = blocks("docs/extending.md", "python")
@@ -53,7 +54,7 @@ def page(folder):
 def test_a_step_takes_its_components_time_and_names_it_as_the_bottleneck(page):
     chip, found = page["chip"], pm.predict(page["chip"], page["in_memory"])
     streamed_s = 2 * 28672 * 8192 / (4 * 4e9 * pm.parts.dram_bandwidth_gb_s(chip.dram))
-    assert found.time_by_operator_s["multiply"] == pytest.approx(2e-6 + streamed_s, rel=1e-4)
+    assert found.time_by_operator_s["multiply"] == approx(2e-6 + streamed_s, rel=1e-4)
     assert found.bottleneck == "pim"
 
 
@@ -61,14 +62,14 @@ def test_a_component_has_its_price(page, chip):
     work = pm.workload("gemm", m=1, **SHAPE)
     plain, with_pim = pm.predict(chip, work), pm.predict(page["chip"], work)
     assert with_pim.time_s == plain.time_s
-    assert with_pim.peak_power_w - plain.peak_power_w == pytest.approx(4 * 5 * 4, rel=1e-3)
+    assert with_pim.peak_power_w - plain.peak_power_w == approx(4 * 5 * 4, rel=1e-3)
     assert 4 * 40 <= with_pim.cost_usd - plain.cost_usd < 1.2 * 4 * 40  # some packages fail in assembly
 
 
 def test_explain_and_the_interval_know_its_parameters(page):
     found = pm.explain(page["chip"], page["in_memory"])
     share = (found.prediction.time_by_operator_s["multiply"] - 2e-6) / found.prediction.time_s
-    assert found.elasticity["pim.bandwidth_factor"] == pytest.approx(-share, rel=1e-3)
+    assert found.elasticity["pim.bandwidth_factor"] == approx(-share, rel=1e-3)
     assert pm.interval(page["chip"], page["in_memory"]).widest[0].path == "pim.bandwidth_factor"
 
 
@@ -87,7 +88,7 @@ def test_calibrate_recovers_its_parameter(page):
     times_s = [float(pm.predict(true, page["in_memory"].replace({"n": n})).time_s) for n in sizes]
     runs = {"n": sizes, "time_s": times_s}
     fit = pm.calibrate(page["chip"], page["in_memory"], runs, free="pim.bandwidth_factor", folds=0, starts=1)
-    assert fit.chip.pim.bandwidth_factor == pytest.approx(6, rel=0.01)
+    assert fit.chip.pim.bandwidth_factor == approx(6, rel=0.01)
 
 
 def test_the_command_finds_it_by_its_entry_point(page, folder):
@@ -112,8 +113,8 @@ def test_effective_values_reach_built_in_workloads_but_not_the_price(chip):
     pm.register_component("compression", Compression)
     work, compressing = pm.workload("gemm", m=1, **SHAPE), pm.load_chip({"base": "rebel100", "compression.ratio": 1.25})
     found, faster_pins = pm.predict(compressing, work), chip.replace({"dram.pin_rate_gbps": 1.25 * 9.375})
-    assert found.time_s == pytest.approx(pm.predict(faster_pins, work).time_s, rel=1e-5)
-    assert found.cost_usd == pytest.approx(pm.predict(chip, work).cost_usd)
+    assert found.time_s == approx(pm.predict(faster_pins, work).time_s, rel=1e-5)
+    assert found.cost_usd == approx(pm.predict(chip, work).cost_usd)
 
 
 def test_a_matmul_step_costs_what_gemm_does(chip):
@@ -124,7 +125,7 @@ def test_a_matmul_step_costs_what_gemm_does(chip):
             return [pm.Step("product", matmul=(1, 28672, 8192), repeats=2)]
 
     alone_s = pm.predict(chip, pm.workload("gemm", m=1, **SHAPE)).time_by_operator_s["gemm"]
-    assert pm.predict(chip, Twice()).time_by_operator_s["product"] == pytest.approx(2 * alone_s, rel=1e-4)
+    assert pm.predict(chip, Twice()).time_by_operator_s["product"] == approx(2 * alone_s, rel=1e-4)
 
 
 def test_mistakes_are_named(chip, page):

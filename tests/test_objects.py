@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perfmodel as pm
+from tests.approximately import approx
 
 GEMM = {"name": "gemm", "m": 64, "n": 4096, "k": 4096}
 SHEET = {"cores": 64, "clock_ghz": 1.5, "tflops": {"bf16": 300}}
@@ -25,7 +26,7 @@ def test_a_chip_from_a_sheet_saves_itself(tmp_path):
     chip = pm.new_chip(SHEET | {"memory": {"type": "HBM3", "bandwidth_gb_s": 2000, "capacity_gib": 64}})
     chip.replace({"compute.cores": 80}).save(tmp_path / "new.toml")
     loaded = pm.load_chip(tmp_path / "new.toml")
-    assert loaded.parameters() == chip.parameters() | {"compute.cores": 80}
+    assert loaded.to_frame().value.tolist() == chip.replace({"compute.cores": 80}).to_frame().value.tolist()
     assert loaded.to_frame().set_index("parameter").source["compute.clock_ghz"] == "published"
 
 
@@ -41,7 +42,7 @@ def test_names_dicts_and_objects_give_one_answer(chip):
     assert pm.predict("rebel100", GEMM).time_s == pm.predict(chip, work).time_s
     changed = chip.replace({"dram.stacks": 2})
     swept = pm.sweep({"chip": changed, "workload": work, "vary": {"workload.m": [64, 8192]}})
-    assert swept.best[0]["time_s"] == pytest.approx(pm.predict(changed, work).time_s, rel=1e-5)
+    assert swept.best[0]["time_s"] == approx(pm.predict(changed, work).time_s, rel=1e-5)
     assert swept.to_frame()["workload.m"].tolist() == [64, 8192]
     assert len(swept.plot().axes[0].patches) == 2
 
@@ -50,15 +51,13 @@ def test_a_tables_columns_override_a_workloads_arguments(chip):
     model = {"hidden_size": 256, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 512}
     step = pm.workload("llm-step", model=model | {"model_type": "llama", "vocab_size": 1000}, context_tokens=77)
     found = pm.validate(chip, step, {"batch": [3], "time_us": [10]})
-    assert found.columns["predicted"] == pytest.approx(
-        1e6 * pm.predict(chip, step.replace({"batch": 3})).time_s, rel=1e-4
-    )
+    assert found.columns["predicted"][0] == approx(1e6 * pm.predict(chip, step.replace({"batch": 3})).time_s, rel=1e-4)
 
 
 def test_a_prediction_shows_its_numbers(chip):
     found = pm.predict(chip, GEMM)
     assert f"Time: {found.time_s * 1e6:.4g} us, limited by {found.bottleneck}" in str(found)
-    assert found.to_frame().time_s.sum() == pytest.approx(found.time_s, rel=1e-5)
+    assert found.to_frame().time_s.sum() == approx(found.time_s, rel=1e-5)
     many = jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), found)
     assert "2 designs" in str(many) and many.to_frame().bottleneck.tolist() == [found.bottleneck] * 2
 
@@ -85,4 +84,4 @@ def test_any_vector_gives_a_chip_within_the_bounds(vector):
 def test_the_map_inverts(chip):
     inside = chip.replace({"dram.efficiency": 0.8})
     back = SPACE.to_chip(SPACE.to_vector(inside)).parameters()
-    assert [back[path] for path in SPACE.paths] == pytest.approx([16, 0.8, float(chip.dma.setup_ns)], rel=1e-4)
+    assert [back[path] for path in SPACE.paths] == approx([16, 0.8, float(chip.dma.setup_ns)], rel=1e-4)

@@ -51,6 +51,12 @@ class Software(eqx.Module):
     )
     serving_request_us: Array = optional_delay("front end's work for each request", 1e8)
     serving_burst_share: Array = optional_loss("wait of a prompt behind others that arrive with it")
+    serving_routing_skew: Array = quantity(
+        "shape", "variance of the experts' popularity in served text", 0, 100, default=0
+    )
+    serving_expert_overhead: Array = quantity(
+        "loss", "share of the experts' helper kernels left in a server", 0, 4, default=1
+    )
 
     # Training: workloads/llm/training_kernels.py and engine/run.py
     training_attention_loss: Array = optional_loss("further time of attention in training")

@@ -13,7 +13,7 @@ _SLOPE_STEP = 0.1
 _HIGHEST_LOAD = 0.999
 
 
-def waiting_share(load: Scalar) -> Array:
+def waiting_share(load: Scalar) -> Scalar:
     """Return the mean wait before a server with a fixed time, in units of that time: rho / (2 (1 - rho)).
 
     That is the Pollaczek-Khinchine formula for random arrivals. At a load of 1 or more it is large, but finite.

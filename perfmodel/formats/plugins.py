@@ -98,7 +98,7 @@ def register_component(name: str, kind: type[Component]) -> None:
     RESOURCES[name] = (kind.__doc__ or name).splitlines()[0].rstrip(".")
 
 
-def _check_class(kind: Any, base: type) -> None:
+def _check_class(kind: Any, base: type[Component | CustomWorkload]) -> None:
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise InputError(f"{quoted(kind)} is not a subclass of perfmodel.{base.__name__}.")
     if plain := [field.name for field in dataclasses.fields(kind) if field.name not in specs(kind)]:

@@ -1,5 +1,6 @@
 """A layer of experts as batched contractions."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -49,6 +50,15 @@ def power_law_load(tokens: Scalar, top_k: Scalar, experts: Scalar, devices: Scal
     return pairs, larger(pairs * held / overlapped(pairs, held, REACH_EXPONENT), pairs / tokens)
 
 
+def missed_share(tokens: Scalar, top_k: int, experts: int, skew: Scalar | None) -> Array:
+    """Return the share of the experts that no token picks. With equal popularity it is exp(-x) = (1 - k / E)^tokens.
+
+    If popularities follow a gamma distribution of mean 1 and variance v, the `skew`, it is (1 + v x)^(-1 / v).
+    """
+    hits = -tokens * math.log1p(-min(top_k / experts, 1 - 1e-9))
+    return jnp.exp(-hits if skew is None else -jnp.log1p((skew + 1e-6) * hits) / (skew + 1e-6))
+
+
 class ExpertBatch(NamedTuple):
     """On one device, `pairs` of a token and an expert fall on `reached` experts."""
 
@@ -63,6 +73,7 @@ class ExpertBatch(NamedTuple):
     """Whether every expert gets as many."""
     gated: bool = True
     stored_bytes: float | None = None
+    helper_share: Scalar = 1.0
 
     @property
     def expert_weights(self) -> Scalar:
@@ -94,4 +105,4 @@ class ExpertBatch(NamedTuple):
             outputs=tokens, output_share=distinct, experts="second", ragged=not self.even,
             stored_bytes=self.stored_bytes,
         )  # fmt: skip
-        return [first, second]
+        return [each._replace(helper_share=self.helper_share) for each in (first, second)]

@@ -52,6 +52,8 @@ class Contraction(NamedTuple):
     """Whether the products differ in their rows, so that m is a mean."""
     stored_bytes: float | None = None
     """For each weight, with its scales, if that is not the size of its type."""
+    helper_share: Scalar = 1.0
+    """Of the helper kernels that experts need when they are timed alone, the share that runs."""
 
     @property
     def dtype(self) -> str:

@@ -61,13 +61,13 @@ def _axes(figure: Figure, title: str, columns: int = 1, place: int = 1) -> Axes:
     return axes
 
 
-def _bars(axes: Axes, values: Mapping[str, Any], label: str, **style: Any) -> None:
+def _bars(axes: Axes, values: Mapping[str, Any], quantity: str, colour: str = _BLUE, label: str = "") -> None:
     shown = list(values.items())[:MOST_BARS]
-    axes.barh(range(len(shown)), [float(each) for _, each in shown], **{"color": _BLUE} | style)
+    axes.barh(range(len(shown)), [float(each) for _, each in shown], color=colour, label=label)
     axes.set_yticks(range(len(shown)), [name[-40:] for name, _ in shown], parse_math=False)
     axes.set_ylim(max(len(shown), 1) - 0.5, -0.5)
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set_xlabel(label, parse_math=False)
+    axes.set_xlabel(quantity, parse_math=False)
 
 
 def _largest_first(values: Mapping[str, Any], scale: float) -> dict[str, float]:
@@ -108,7 +108,7 @@ def _assumptions(found: Interval, figure: Figure) -> None:
     axes = _axes(figure, f"90% interval: {units.duration(found.low_s)} to {units.duration(found.high_s)}")
     for end, colour in (("low", _BLUE), ("high", _ORANGE)):
         changes = {each.path: 100 * getattr(each, f"time_change_at_{end}") for each in found.widest}
-        _bars(axes, changes, "change in time, %", color=colour, label=f"at the {end} end of its range")
+        _bars(axes, changes, "change in time, %", colour=colour, label=f"at the {end} end of its range")
     axes.legend(frameon=False)
 
 
@@ -150,6 +150,9 @@ def _designs(result: SweepResult | OptimizeResult, figure: Figure) -> None:
     for limit in dict.fromkeys(each["bottleneck"] for each in designs):
         own = [(each[others[0]], each[first]) for each in designs if each["bottleneck"] == limit]
         axes.plot(*zip(*own, strict=True), "o", markersize=4, label=f"{limit} limits")
+    for name, set_scale in ((others[0], axes.set_xscale), (first, axes.set_yscale)):
+        values = [each[name] for each in designs]
+        set_scale("log" if 0 < 20 * min(values) < max(values) else "linear")
     axes.set_xlabel(others[0], parse_math=False)
     axes.set_ylabel(first, parse_math=False)
     axes.legend(frameon=False)

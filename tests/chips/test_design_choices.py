@@ -13,6 +13,8 @@ from perfmodel.chips.figures import totals
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS
 
 HARDWARE = {path for path in QUANTITIES if path.partition(".")[0] not in ("software", "area", "power", "cost")}
+CLUSTER = ("network.devices_per_node", "network.bandwidth_gb_s")
+"""Only a system of many devices pays for these."""
 PRESETS = {name: pm.load_chip(name) for name in CHIP_PRESETS}
 
 EVERY_KIND_OF_INSTRUCTION = """
@@ -60,7 +62,7 @@ def changed_one_at_a_time(chip, changes, function):
 def test_more_of_each_design_choice_costs_area_or_money(name):
     chip = PRESETS[name]
     own = {path: float(value) for path, value in chip.parameters().items() if path in DESIGN_CHOICES}
-    own = {path: value for path, value in own.items() if value < QUANTITIES[path].high}
+    own = {path: value for path, value in own.items() if value < QUANTITIES[path].high and path not in CLUSTER}
     if chip.d2d is None:
         del own["dies"]
     if own.get("sram.shared_mib") == 0:  # a memory that is absent has no port
@@ -68,6 +70,12 @@ def test_more_of_each_design_choice_costs_area_or_money(name):
     found = changed_one_at_a_time(chip, [(path, 2 * each or 1) for path, each in own.items()], totals)
     dearer = (found["area_mm2"][1:] > found["area_mm2"][0]) | (found["cost_usd"][1:] > found["cost_usd"][0])
     assert [path for path, is_dearer in zip(own, dearer, strict=True) if not is_dearer] == []
+
+
+def test_a_larger_node_and_a_faster_network_cost_money(chip):
+    work = pm.workload("collective", devices=256, size_bytes=2**20)
+    usual, *more = (pm.predict(chip.replace(each), work).cost_usd for each in ({}, *({path: 128} for path in CLUSTER)))
+    assert min(more) > usual
 
 
 def workloads(folder):
@@ -81,6 +89,7 @@ def workloads(folder):
     return {
         "rebel100": [
             pm.workload("llm-step", model="llama-3.2-1b", batch=8, calls=4, placement="interleaved"),
+            pm.workload("collective", op="alltoall", devices=64, size_bytes=2**24),
             pm.workload("d2d-transfer", size_bytes=1e6, direction="both-ways"),
             pm.workload("loaded-latency", bandwidth_gb_s=300, read_fraction=0.5, access_bytes=64),
             *chases,

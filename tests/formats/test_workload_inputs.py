@@ -167,5 +167,5 @@ def test_predict_says_how_to_pass_many_designs(chip):
     work = pm.workload("gemm", m=8, n=8, k=8)
     with pytest.raises(pm.InputError, match=r"chip\.dies is an array.*vmap"):
         pm.predict(chip.replace({"dies": jnp.array([1.0, 2.0])}), work)
-    with pytest.raises(pm.InputError, match="load_chip"):
-        pm.predict("rebel100", work)
+    with pytest.raises(pm.InputError, match="a chip is a name or a path"):
+        pm.predict(work, chip)

@@ -1,5 +1,7 @@
 """The public parts agree with the workloads, broadcast, and differentiate. Their docstrings check single values."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import jaxtyping
@@ -8,30 +10,31 @@ import pytest
 
 import perfmodel as pm
 from perfmodel import parts
+from tests.approximately import approx
 
 
 @pytest.mark.parametrize("pattern", ["uniform", "neighbour", "transpose", "to-dram", "from-dram"])
 def test_a_mesh_is_as_in_noc_pattern(chip, pattern):
     chip = chip.replace({"noc.virtual_channels": 2, "noc.buffer_flits": 4})
     found = pm.predict(chip, pm.workload("noc-pattern", pattern=pattern, load=0.05))
-    assert parts.mesh_saturation(chip.noc, pattern) == pytest.approx(found.saturation, rel=1e-4)
-    assert parts.mesh_latency_cycles(chip.noc, 0.05, pattern) == pytest.approx(found.latency_cycles, rel=1e-4)
+    assert parts.mesh_saturation(chip.noc, pattern) == approx(found.saturation, rel=1e-4)
+    assert parts.mesh_latency_cycles(chip.noc, 0.05, pattern) == approx(found.latency_cycles, rel=1e-4)
 
 
 def test_caches_are_as_in_a_pointer_chase():
-    chip = pm.load_chip("rx5700xt")
+    chip = dataclasses.replace(pm.load_chip("rx5700xt"), tlb=None)
 
     def chased(kib):
         return pm.predict(chip, pm.workload("pointer-chase", working_set_kib=kib, stride_bytes=128)).latency_cycles
 
     sizes_kib = np.array([4, 17, 64, 1024, 4300])
     ours = parts.cache_latency_cycles(parts.cache_hierarchy(chip), 1024 * sizes_kib, chased(2**26))
-    assert ours == pytest.approx(np.array([chased(each) for each in sizes_kib]), rel=1e-3)
+    assert ours.tolist() == approx(np.array([chased(each) for each in sizes_kib]), rel=1e-3)
 
 
 def test_few_bytes_in_flight_get_littles_law():
     stack = parts.hbm3e_stack()
-    assert parts.dram_bandwidth_gb_s(stack, 32, in_flight_bytes=256) == pytest.approx(
+    assert parts.dram_bandwidth_gb_s(stack, 32, in_flight_bytes=256) == approx(
         256 / parts.dram_latency_ns(stack), rel=0.01
     )
 
@@ -44,7 +47,7 @@ def test_gcn_takes_four_cycles_however_many_waves_it_has():
 def test_a_gradient_is_a_part():
     link = parts.ucie_module(credit_kib=1024)
     slope = jax.grad(parts.ucie_bandwidth_gb_s)(link).lane_rate_gbps
-    assert slope == pytest.approx(parts.ucie_bandwidth_gb_s(link) / 32, rel=1e-4)
+    assert slope == approx(parts.ucie_bandwidth_gb_s(link) / 32, rel=1e-4)
 
 
 def test_shapes_are_checked_in_the_tests():

@@ -226,7 +226,6 @@ def test_a_recipe_shares_some_parameters_and_lends_them_to_a_chip_without_a_tabl
         ("--free software.collective_step", f"Did you mean '{STEP}'"),
         ("--free d2d.package", "is a choice"),
         ("--free noc.hop_cycles", "h200 has no noc.hop_cycles"),
-        ("", "no parameter is free"),
         (f"--free {STEP} --hold-out devices", "every row has the same devices"),
         (f"--free {STEP} --hold-out size", "Did you mean 'size_bytes'"),
         (f"--free {STEP} --folds 1", "folds must be 2 or more"),

@@ -39,14 +39,12 @@ def test_suggested_runs_calibrate_the_others(chip):
     assert fit.parameters["software.collective_efficiency"].value == pytest.approx(0.55, rel=0.1)
     before, after = (pm.validate(each, "collective", made_up_runs(chip, others)) for each in (chip, fit.chip))
     assert after.median_error_pct < 5 and before.median_error_pct > 20
-    assert fit.kept_at_prior and all(
-        fit.chip.parameters()[path] == chip.parameters()[path] for path in fit.kept_at_prior
-    )
 
 
 def test_a_parameter_that_the_rows_cannot_show_is_kept(chip):
     fit = pm.calibrate(chip, "collective", made_up_runs(chip, [19, 20, 21, 42, 43, 64, 65]), folds=0, starts=1)
     assert fit.kept_at_prior["software.collective_launch_us"] == "the rows hardly depend on it"
+    assert fit.chip.software.collective_launch_us == chip.software.collective_launch_us
 
 
 @pytest.mark.parametrize(

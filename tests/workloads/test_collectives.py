@@ -4,6 +4,7 @@ import pytest
 
 import perfmodel as pm
 from perfmodel.engine import devices
+from perfmodel.operators.kinds import Collective
 
 IDEAL = pm.load_chip("h200", software="ideal")
 OPS = ("all_reduce", "all_gather", "reduce_scatter", "alltoall")
@@ -39,7 +40,8 @@ def test_a_collective_costs_the_same_alone_and_in_a_step(op):
     chip = IDEAL.replace(both | {"software.collective_pair_loss": 0.3})
     for count, size_bytes in ((2, 2**10), (4, 2**20), (8, 2**30)):
         in_step_ns = sum(
-            each.duration_ns for each in devices.in_step(chip, op, float(size_bytes), float(count)).commands().values()
+            each.duration_ns
+            for each in devices.in_step(chip, Collective(op, float(size_bytes), float(count))).commands().values()
         )
         assert time_us(chip, op=op, devices=count, size_bytes=size_bytes) == pytest.approx(
             float(in_step_ns) / 1e3, rel=1e-5

@@ -127,7 +127,10 @@ def test_a_chip_without_a_unit_for_a_type_pays_for_conversion():
 
 
 def test_block_formats_count_their_scales_and_a_checkpoints_wide_parts():
-    assert counts("llama-3.1-8b", weight_dtype="nvfp4")["weight_bytes"] == 8_030_261_248 * 4.5 / 8
+    embedding_and_head = 2 * 128256 * 4096
+    assert counts("llama-3.1-8b", weight_dtype="nvfp4")["weight_bytes"] == pytest.approx(
+        (8_030_261_248 - embedding_and_head) * 4.5 / 8 + 2 * embedding_and_head, rel=1e-4
+    )
     experts = 36 * 128 * 3 * 2880 * 2880
     expected = experts * 4.25 / 8 + (116_829_156_672 - experts) * 2
     assert counts("gpt-oss-120b", weight_dtype="mxfp4")["weight_bytes"] == pytest.approx(expected, rel=2e-3)

@@ -74,12 +74,9 @@ def _add_network(draft: Draft) -> None:
             draft.state(f"network.{name}", value, key, factor=1)
         else:
             draft.assume(f"network.{name}", usual, ends, note)
-    for name, usual, ends in (
-        ("latency_us", 5, (2, 15)),
-        ("message_ns", 100, (20, 400)),
-        ("efficiency", 0.9, (0.7, 1)),
-    ):
-        draft.assume(f"network.{name}", usual, ends, "usual for InfiniBand")
+    draft.assume("network.latency_us", 5, (2, 15), "usual for InfiniBand")
+    draft.assume("network.message_ns", 100, (20, 400), "usual for InfiniBand")
+    draft.assume("network.efficiency", 0.9, (0.7, 1), "usual for InfiniBand")
 
 
 def _fit_die_links(draft: Draft, rate_gb_s: float) -> None:

@@ -9,6 +9,7 @@ every chip all of them count alike. A chip that ran other software counts as tha
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,6 +27,8 @@ ENERGY_EXPONENT = 0.5
 """From one design to another, an operation's energy goes with this power of the limit over the peak rate. It is
 empirical, from the nine chips' fits. Siblings share their silicon, so between them it does not apply."""
 ENERGY = "power.delivery_factor"
+EXPERT_TRAFFIC = {"software.serving_routing_skew": 3.0, "software.serving_expert_overhead": 2.0}
+"""Terms that were fitted under one server and are assumed of all other software, within these factors."""
 _Z_90, _Z_99 = 1.645, 2.576
 _COPIED = "copied from"
 
@@ -77,6 +80,7 @@ def with_population(chip: Chip, measured: Sequence[Chip], twin: Chip | None = No
     for name, nearest in (libraries | servers).items():
         if name in profiles and not any(table.software == name for fit in fits for table in fit.tables):
             fits = _records_of(nearest.chip, name) + fits
+    profiles = _with_expert_traffic(profiles, measured)
 
     in_use = tuple(profiles.get(each.name, each) for each in origin.in_use)
     figures = dict(origin.figures)
@@ -87,6 +91,25 @@ def with_population(chip: Chip, measured: Sequence[Chip], twin: Chip | None = No
     changed = {path: figure.value for path, figure in figures.items() if figure != origin.figures[path]}
     origin = dataclasses.replace(origin, figures=figures, in_use=in_use, own_profiles=profiles, fits=tuple(fits))
     return with_origin(with_values(chip, changed), origin)
+
+
+def _with_expert_traffic(profiles: dict[str, Profile], measured: Sequence[Chip]) -> dict[str, Profile]:
+    """That server's own profiles are left as they are, since each was fitted to runs of expert models."""
+    lent, servers = dict[str, Figure](), set[str]()
+    for origin in map(origin_of, measured):
+        for (name, profile), (path, factor) in itertools.product(origin.own_profiles.items(), EXPERT_TRAFFIC.items()):
+            if (figure := profile.figures.get(path)) and figure.source == "fitted":
+                value, note = float(figure.value), f"as fitted under {name} on {origin.name}"
+                lent[path] = Figure(
+                    value, range=(value / factor, min(value * factor, QUANTITIES[path].high)), note=note
+                )
+                servers.add(name)
+    return {
+        name: dataclasses.replace(profile, figures={**profile.figures, **lent})
+        if profile.covers(KERNELS) and name not in servers
+        else profile
+        for name, profile in profiles.items()
+    }
 
 
 def _measured_software(chip: Chip, *workloads: str) -> set[str]:
@@ -161,7 +184,7 @@ def _on_kernels(kernels: Profile, lender: _Lender, name: str) -> Profile:
     copied = {
         path: Figure(figure.value, note=f"{_COPIED} the profile {kernels.name}")
         for path, figure in kernels.figures.items()
-        if work_kind_of(path) == KERNELS
+        if work_kind_of(path) == KERNELS and path not in EXPERT_TRAFFIC
     }
     fitted = {
         path: Figure(figure.value, "assumed", figure.range, note)

@@ -28,12 +28,12 @@ from perfmodel.studies.fitting.recipe import Recipe
 from perfmodel.studies.fitting.run_design import Picked, picked_runs
 from perfmodel.studies.fitting.selection import uncertain_unknowns
 from perfmodel.studies.fitting.sensitivity import batch_slopes
+from perfmodel.studies.fitting.uncertainty import has_effect
 from perfmodel.studies.fitting.unknowns import Unknown
 from perfmodel.studies.validation.batches import batches_of, compare, runnable_rows
 from perfmodel.studies.whatif.interval import Z_90
 
 _RUNS = Quantity("count", "runs", 1, 1000)
-_NO_UNCERTAINTY = 1e-4
 MOST_CANDIDATES = 50_000
 
 
@@ -46,8 +46,8 @@ class Suggestion(Presentable):
     """
 
     runs: list[dict[str, Any]]
-    """In the order to measure them. Each has its `line` among the candidates, its `inputs`, its `predicted_s`, the `uncertainty`
-    that is expected once it and those before it are measured, and its `gain`: the share that it removes."""
+    """In the order to measure them. Each has its `line` among the candidates, its `inputs` and its `predicted_s`. Its
+    `uncertainty` is that expected once it and those before it are measured, and its `gain` the share it removes."""
     uncertainty: float
     """Before any of the runs."""
     question: str
@@ -130,14 +130,14 @@ def suggest(
         targets, subject = workload_slopes(chip, asked, unknowns), f"the time of {asked!r}"
     elif designs is not None:
         targets, subject = study_slopes(designs, unknowns), f"the winner of {designs.place}, and its lead"
-    picked = picked_runs(slopes[usable], _covariance(chip, unknowns), _places(data)[usable], targets, count)
-    if picked.widths[0] < _NO_UNCERTAINTY:
+    if not (has_effect(slopes[usable]) & has_effect(slopes if targets is None else targets)).any():
         raise InputError(
             f"no uncertain parameter of these runs changes {subject}. Try runs of another workload or under the same "
             "software, or give the parameters in doubt a range in the chip's file."
         )
     if asked is not None or designs is not None:
-        notes.append("Only the parameters that can act on the candidates are counted. Others may widen the answer too.")
+        notes.append("Counts, prices and the software of other work are left out, and may widen the answer too.")
+    picked = picked_runs(slopes[usable], _covariance(chip, unknowns), _places(data)[usable], targets, count)
     return _suggestion(data, usable, picked, times_s, subject, skipped, notes)
 
 

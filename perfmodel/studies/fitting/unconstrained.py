@@ -35,7 +35,7 @@ class ParameterMap:
     [4.0, 8.0, 16.0]
     """
 
-    def __init__(self, chip: Any, parameters: Sequence[str] | Mapping[str, tuple[float, float] | None]) -> None:
+    def __init__(self, chip: Any, parameters: Sequence[str] | Mapping[str, Any]) -> None:
         self._chip = as_chip(chip)
         listed = [parameters] if isinstance(parameters, str) else parameters
         given = dict(listed) if isinstance(listed, Mapping) else dict.fromkeys(listed)
@@ -78,7 +78,7 @@ class ParameterMap:
 def _bounds(path: str, ends: Any) -> tuple[float, float]:
     spec = QUANTITIES[path]
     if ends is None:
-        return spec.low, spec.high
+        return float(spec.low), float(spec.high)
     if np.shape(ends) != (2,) or not spec.checked(path, ends[0]) < spec.checked(path, ends[1]):
         raise InputError(f"the bounds of {path} must be (low, high), not {quoted(ends)}.")
     return float(ends[0]), float(ends[1])

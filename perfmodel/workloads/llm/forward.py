@@ -1,13 +1,13 @@
 """One forward pass as blocks of operators."""
 
-import math
+from typing import NamedTuple
 
 import jax.numpy as jnp
 
 from perfmodel.components.dtypes import element_bytes, result_bytes, wider
 from perfmodel.components.numerics import Scalar, indicator, larger, smaller
 from perfmodel.engine.program import Block, Operator
-from perfmodel.operators.experts import GATE_OPS, ExpertBatch, expected_largest
+from perfmodel.operators.experts import GATE_OPS, ExpertBatch, expected_largest, missed_share
 from perfmodel.operators.kinds import (
     Collective,
     Contraction,
@@ -28,11 +28,23 @@ from perfmodel.workloads.llm.shard import Shard, is_one
 NORM_OPS = 6
 """For each element: sum the dies' parts, add the residual, square, accumulate, and scale twice."""
 TOKEN_BYTES = 4
+INDEXER_HELPERS = 10
+"""The small kernels of sparse attention, which norm, rotate and quantise the indexer's inputs, and select the keys."""
 PIPELINE = "pipeline"
 """The block that hands a pass from one stage to the next."""
 _LAYER_GAPS, _DECISION = Overhead("layer"), Overhead("decision")
 
 Named = dict[str, Operator | list[Operator]]
+
+
+class ExpertTraffic(NamedTuple):
+    """How a server's experts differ from a kernel that is timed alone on random tokens. Both terms are empirical."""
+
+    skew: Scalar | None = None
+    helper_share: Scalar = 1.0
+
+
+UNIFORM = ExpertTraffic()
 
 
 def footprint_of(shard: Shard, tokens: Tokens, dies: Scalar) -> Footprint:
@@ -49,8 +61,8 @@ class Forward:
     than `tp`, tokens go to them and back by all-to-alls. The stages of a pipeline run in turn.
     """
 
-    def __init__(self, shard: Shard, tokens: Tokens, dies: Scalar) -> None:
-        self._shard, self._tokens = shard, tokens
+    def __init__(self, shard: Shard, tokens: Tokens, dies: Scalar, traffic: ExpertTraffic = UNIFORM) -> None:
+        self._shard, self._tokens, self._traffic = shard, tokens, traffic
         self._sequences = shard.own_sequences(tokens.batch)
         self._rows = self._sequences * tokens.new
         self._row_bytes = shard.model.hidden * result_bytes(shard.types.inputs)
@@ -107,7 +119,10 @@ class Forward:
         }
         if layer.heads is not None:
             mixer = attention_operators(self._shard, self._tokens, layer.heads)
-            named |= self._mixer([each for each in matrices if each.part == "attention"], {**mixer}, layer.heads)
+            mixing: Named = {**mixer}
+            if "indexer" in mixer:
+                mixing["indexer"] = [mixer["indexer"], *[_DECISION] * INDEXER_HELPERS]
+            named |= self._mixer([each for each in matrices if each.part == "attention"], mixing, layer.heads)
             for each in mixer.values():
                 keys = each.cached_tokens + each.new_tokens
                 self._count(each.product_dtype, each.operations, each.cache_bytes_per_token * keys)
@@ -153,7 +168,7 @@ class Forward:
         return product
 
     def _experts(self, layer: Layer, matrix: Matrix) -> Named:
-        """Each token picks k of E experts at random, so T tokens reach one with probability p = 1 - (1 - k / E)^T.
+        """Each token picks k of E experts at random, and only those that some token reaches are read.
 
         The busiest device reads z deviations more than the mean, with z the expected largest of `ep` normal values.
         Their weights wait for the router, so they cannot be fetched early.
@@ -161,7 +176,7 @@ class Forward:
         assert layer.ffn is not None and layer.ffn.experts is not None
         shard, (number, top_k, *_) = self._shard, layer.ffn.experts
         tokens, held = self._tokens.batch * self._tokens.new, shard.held_experts(number)
-        missed = jnp.exp(tokens * math.log1p(-min(top_k / number, 1 - 1e-9)))
+        missed = missed_share(tokens, top_k, number, self._traffic.skew)
         reached = held * (1 - missed)
         if not is_one(shard.ep):
             spread = jnp.sqrt(reached * missed + 1e-12) * expected_largest(shard.ep)
@@ -171,6 +186,7 @@ class Forward:
         batch = ExpertBatch(
             tokens, larger(tokens * top_k / shard.ep, reached), reached, hidden, outputs / matrices,
             types.inputs, types.weights, gated=layer.ffn.gated, stored_bytes=types.weight_bytes,
+            helper_share=self._traffic.helper_share,
         )  # fmt: skip
         self._count(wider(types.inputs, types.weights), batch.operations, reached * batch.expert_bytes)
         self.experts_read = reached

@@ -15,7 +15,7 @@ from perfmodel.engine.program import Block, Call, Program
 from perfmodel.engine.roofline import roofline_ns
 from perfmodel.workloads.common import count, data_type
 from perfmodel.workloads.llm.base import LlmWorkload, stored_weight_type
-from perfmodel.workloads.llm.forward import Forward
+from perfmodel.workloads.llm.forward import UNIFORM, ExpertTraffic, Forward
 from perfmodel.workloads.llm.mixers import Tokens
 from perfmodel.workloads.llm.shard import Shard, Types
 
@@ -98,9 +98,12 @@ class Requests(LlmWorkload):
         log_chance = jnp.log(smaller(larger(chance, 1e-6), 1 - 1e-6))
         return jnp.expm1((self.draft_tokens + 1) * log_chance) / jnp.expm1(log_chance)
 
+    def expert_traffic(self, chip: Chip) -> ExpertTraffic:
+        return UNIFORM
+
     def prefill(self, chip: Chip, shard: Shard, prompts: Scalar) -> Phase:
         tokens = Tokens(False, prompts, self.input_tokens - self._prefix, self._prefix)
-        return _phase(chip, "prefill", Forward(shard, tokens, chip.dies))
+        return _phase(chip, "prefill", Forward(shard, tokens, chip.dies, self.expert_traffic(chip)))
 
     def decode(self, chip: Chip, batch: Scalar) -> Phase:
         """A step at the mean context. Each proposed token takes a pass through one further layer and the head, as in
@@ -108,12 +111,18 @@ class Requests(LlmWorkload):
         """
         shard, tokens = self.shard(chip), Tokens(True, batch, 1.0, self.input_tokens + self.output_tokens / 2 - 1)
         if self.draft_tokens is None:
-            return _phase(chip, "decode", Forward(shard, tokens, chip.dies))
-        step = _phase(chip, "decode", Forward(shard, tokens._replace(new=1 + self.draft_tokens), chip.dies))
+            return _phase(chip, "decode", Forward(shard, tokens, chip.dies, self.expert_traffic(chip)))
+        step = _phase(
+            chip,
+            "decode",
+            Forward(shard, tokens._replace(new=1 + self.draft_tokens), chip.dies, self.expert_traffic(chip)),
+        )
         drafter = shard._replace(model=dataclasses.replace(self.model, layers=self.model.layers[-1:]), pp=1.0)
         drafts = (
             block._replace(repeats=self.draft_tokens, places=(), footprint=step.blocks[0].footprint)
-            for block in _phase(chip, "draft", Forward(drafter, tokens, chip.dies)).blocks[2:]
+            for block in _phase(chip, "draft", Forward(drafter, tokens, chip.dies, self.expert_traffic(chip))).blocks[
+                2:
+            ]
         )
         return step._replace(blocks=(*step.blocks, *drafts))
 

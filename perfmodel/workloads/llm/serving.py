@@ -16,6 +16,7 @@ from perfmodel.engine.program import Program
 from perfmodel.engine.run import run_program
 from perfmodel.workloads.common import LARGEST_COUNT, count
 from perfmodel.workloads.llm.base import degree
+from perfmodel.workloads.llm.forward import ExpertTraffic
 from perfmodel.workloads.llm.requests import Phase, Requests
 from perfmodel.workloads.llm.shard import Shard
 
@@ -63,6 +64,10 @@ class LlmServing(Requests):
             devices=self._devices(chip),  # every stage works on some part of the requests
             stages=1.0,
         )
+
+    def expert_traffic(self, chip: Chip) -> ExpertTraffic:
+        """Real text favours some experts, and a server fuses or overlaps much of the work around them."""
+        return ExpertTraffic(chip.software.serving_routing_skew, chip.software.serving_expert_overhead)
 
     @property
     def _workers(self) -> Scalar:
@@ -119,7 +124,9 @@ class LlmServing(Requests):
         """
         shard, is_apart, steps = self._prefill_shard(chip), self.prefill_workers is not None, 1 / self.tokens_a_step
         prefill = self.prefill(chip, shard, shard.groups)
-        prefill_ns, pool = self._time_ns(chip, prefill), self.prefill_workers if is_apart else self._workers
+        prefill_ns = self._time_ns(chip, prefill)
+        pool = self._workers if self.prefill_workers is None else self.prefill_workers
+        clients = 1.0 if self.concurrency is None else self.concurrency
         most_per_ns = pool * shard.groups * shard.pp / prefill_ns
         first_ns = chip.software.serving_request_us * 1e3 + prefill_ns
         if is_apart:
@@ -134,11 +141,12 @@ class LlmServing(Requests):
             request_ns = self.output_tokens * token_ns
             if self.arrival_rate is not None:
                 return self.arrival_rate * 1e-9 * request_ns / self._workers
-            return smaller(self.concurrency / (first_ns + request_ns), most_per_ns) * request_ns / self._workers
+            return smaller(clients / (first_ns + request_ns), most_per_ns) * request_ns / self._workers
 
         running, is_steady = settled_population(in_flight, most)
         phases = [(prefill, stalls(running))] * (not is_apart) + [(self._step(chip, running), steps)]
-        program, load = self._program(chip, *phases), 0.0
+        program = self._program(chip, *phases)
+        load: Scalar = 0.0
         if self.arrival_rate is not None:
             load = self.arrival_rate * 1e-9 / most_per_ns
             program = program._replace(valid=program.valid & is_steady & (load < 1))
@@ -148,9 +156,7 @@ class LlmServing(Requests):
             if self.arrival_rate is not None:
                 waited_ns = first_ns + prefill_ns * waiting_share(load) + times_ns[-1] * (not is_apart)
             else:  # the clients that are not being decoded for are waiting for their first token
-                waited_ns = larger(
-                    (self.concurrency / (running * self._workers) - 1) * self.output_tokens * token_ns, first_ns
-                )
+                waited_ns = larger((clients / (running * self._workers) - 1) * self.output_tokens * token_ns, first_ns)
             return {"tpot_ms": token_ns * 1e-6, "ttft_ms": waited_ns * 1e-6}
 
         return program._replace(from_calls=latencies), running

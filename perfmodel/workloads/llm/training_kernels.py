@@ -110,8 +110,8 @@ class MicroBatch(NamedTuple):
         depths = float(heads.dim), float(heads.value_width)
         if not self.fuses_attention:
             for forward in ((length, length, depths[0]), (length, depths[1], length)):
-                for sizes in gradient_sizes(*forward) if backward else [forward]:
-                    yield Named("attention", dtype, self._product(count, *sizes, dtype, with_weights=False), True)
+                for m, n, k in gradient_sizes(*forward) if backward else [forward]:
+                    yield Named("attention", dtype, self._product(count, m, n, k, dtype, with_weights=False), True)
             scores = count * length * length
             softmax = self.traffic(
                 "softmax", scores * (SCORE_GRADIENT_BYTES if backward else SCORE_BYTES), scores * SOFTMAX.vector_ops

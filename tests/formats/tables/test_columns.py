@@ -58,7 +58,7 @@ def test_the_usual_spellings_of_a_unit(heading, metric, value):
         *(("gemm", each, "a damaged unit") for each in ("Latency (\ufffds)", "Latency (?s)")),
         *(("gemm", each, "a factor in its unit") for each in ("time (1e-6 s)", "Time [x1000 ms]", "time (10 us)")),
         ("gemm", "ttft_ms", "a language model's time"),
-        ("llm-serving", "Time to First Token (ms)", "about the prefill"),
+        ("llm-batch", "Time to First Token (ms)", "about the prefill"),
         ("llm-serving", "mean_e2el_ms", "about whole requests"),
         ("llm-serving", "Total token throughput (tok/s)", "counts the prompts' tokens too"),
         ("llm-serving", "per_gpu_tok_s", "one share of the rate"),
@@ -116,8 +116,12 @@ def test_tokens_a_second_are_a_rate():
 
 
 def test_the_first_tokens_time_is_not_a_later_ones(cli):
-    refusal = cli.refusal("validate", "h200", "llm-serving", INPUTS / "ttft.csv", "model=llama-3.1-8b")
-    assert "Column ttft_ms is about the prefill, up to the first token" in refusal
+    report = cli.json("validate", "h200", "llm-serving", INPUTS / "ttft.csv", "model=llama-3.1-8b")
+    row = report["worst"][0]
+    work = pm.workload(
+        "llm-serving", model="llama-3.1-8b", **{name: row[name] for name in report["read_as"] if name in row}
+    )
+    assert row["predicted"] == pytest.approx(float(pm.predict("h200", work).ttft_ms), rel=1e-4)
 
 
 def test_bus_bandwidth_is_converted_as_nccl_tests_defines_it(cli):
