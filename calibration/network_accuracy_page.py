@@ -92,4 +92,4 @@ def _transformer_rows(results: Mapping[str, Validation], rows: Sequence[Mapping[
     unseen = [name for name in results if seen[name] == "0"]
     yield row("GPUs that neither saw", unseen)
     yield from (row(f"of those, {name}", [name]) for name in unseen)
-    yield row("GPUs that both were fitted on", [name for name in results if name not in unseen])
+    yield row("GPUs that NeuSight was trained on", [name for name in results if name not in unseen])

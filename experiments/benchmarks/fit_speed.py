@@ -1,6 +1,6 @@
-"""Fits H200 GEMM rows beside scipy.optimize.least_squares: the same model, loss, priors and starts.
+"""Fits H200 GEMM rows beside the least squares of scipy and of optimistix: the same model, loss, priors and starts.
 
-    PERFMODEL_REFERENCE=FOLDER python experiments/benchmarks/fit_speed.py
+    pip install optimistix && PERFMODEL_REFERENCE=FOLDER python experiments/benchmarks/fit_speed.py
 
 docs/benchmarks.md has the method and the current figures. Exits with 1 if a target is missed.
 """
@@ -82,6 +82,23 @@ class Job:
         starts = self.solver.starts().astype(float)
         return min(least_squares(residuals, start, jacobian, loss=self._cauchy).cost for start in starts)
 
+    def levenberg_marquardt(self) -> Callable[[], float]:
+        """optimistix's, on residuals whose squares sum to twice the same loss."""
+        import optimistix
+
+        def residuals(position: jax.Array, terms: list[loss.Term]) -> jax.Array:
+            plain = self._rows_and_priors(position, terms)
+            weights = self._cauchy(np.zeros(len(plain)))[1]
+            return plain * jnp.sqrt(weights * jnp.log1p(plain**2 + 1e-6) / (plain**2 + 1e-6))
+
+        @jax.jit
+        def least_loss(start: jax.Array, terms: list[loss.Term]) -> jax.Array:
+            solver = optimistix.LevenbergMarquardt(rtol=1e-4, atol=1e-4)
+            found = optimistix.least_squares(residuals, solver, start, terms, max_steps=300, throw=False)
+            return (residuals(found.value, terms) ** 2).sum() / 2
+
+        return lambda: min(float(least_loss(each.astype(np.float32), self.solver.terms)) for each in self.solver.starts())
+
 
 def timed(*functions: Callable[[], Any]) -> list[float]:
     """Each one's median time, taken in turns, after a first call that compiles."""
@@ -108,6 +125,16 @@ def against_scipy(starts: int) -> list[Check]:
     ]
 
 
+def against_optimistix() -> list[Check]:
+    job = Job(ROWS, 1)
+    theirs = job.levenberg_marquardt()
+    ours_s, theirs_s = timed(job.ours, theirs)
+    return [
+        Check("1 start: time / optimistix's", ours_s / theirs_s, at_most=1),
+        Check("1 start: its loss over ours, millionths", (theirs() / job.ours() - 1) * 1e6),
+    ]
+
+
 def scaling() -> list[Check]:
     small_s, large_s = timed(*(Job(rows, Settings().starts).ours for rows in (ROWS, 10 * ROWS)))
     return [Check("10^5 rows, ms", large_s * 1e3), Check("10^5 / 10^4 rows", large_s / small_s, at_most=11)]
@@ -116,4 +143,5 @@ def scaling() -> list[Check]:
 if __name__ == "__main__":
     if not os.environ.get("PERFMODEL_REFERENCE"):
         sys.exit("Set PERFMODEL_REFERENCE to the folder of the measurement tables.")
-    sys.exit(not all([report(against_scipy(Settings().starts)), report(against_scipy(1)), report(scaling())]))
+    checks = against_scipy(Settings().starts), against_scipy(1), against_optimistix(), scaling()
+    sys.exit(not all(list(map(report, checks))))

@@ -100,9 +100,8 @@ def _with_expert_traffic(profiles: dict[str, Profile], measured: Sequence[Chip])
         for (name, profile), (path, factor) in itertools.product(origin.own_profiles.items(), EXPERT_TRAFFIC.items()):
             if (figure := profile.figures.get(path)) and figure.source == "fitted":
                 value, note = float(figure.value), f"as fitted under {name} on {origin.name}"
-                lent[path] = Figure(
-                    value, range=(value / factor, min(value * factor, QUANTITIES[path].high)), note=note
-                )
+                low, high = (float(f"{min(value * each, QUANTITIES[path].high):.4g}") for each in (1 / factor, factor))
+                lent[path] = Figure(value, range=(low, high), note=note)
                 servers.add(name)
     return {
         name: dataclasses.replace(profile, figures={**profile.figures, **lent})
