@@ -57,7 +57,10 @@ def prior_profile(name: str) -> Profile:
         if work_kind_of(path) == KERNELS and figure.note != LEFT_OUT
     }
     description = entries.pop("description")
-    given = {f"software.{key}": {k: v for k, v in each.items() if k != "fixed"} for key, each in entries.items()}
+    given = {
+        f"software.{term}": {"note": "a prior"} | {key: value for key, value in entry.items() if key != "fixed"}
+        for term, entry in entries.items()
+    }
     return read_profile(name, description, given, Profile(name, "", base))
 
 

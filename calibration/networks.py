@@ -8,6 +8,7 @@ of `FITS`, and `write`. Each keeps its result in build/networks/.
 """
 
 import dataclasses
+import gc
 import json
 import os
 import pickle
@@ -41,6 +42,8 @@ EAGER, COMPILED, MAX_Q = "torch-eager", "torch-compile", "rtx_pro6000_maxq"
 IN_TRAINING = ("convolution_gradient_efficiency", "channel_element_ops")
 FP32 = "relative_32bit_efficiency"
 SETTINGS = {"starts": 1, "folds": 4}
+OBJECTS_BETWEEN_COLLECTIONS = 500_000
+"""Hundreds of graphs stay in memory, and each collection walks through them."""
 
 
 def chip_of(name: str, *profiles: Profile) -> pm.Chip:
@@ -189,6 +192,7 @@ def write_all() -> None:
 
 def main() -> None:
     compile_cache.enable()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     if not (REFERENCE / "networks").is_dir():
         sys.exit("Set PERFMODEL_REFERENCE to the folder of the measurement tables.")
     BUILD.mkdir(parents=True, exist_ok=True)

@@ -54,6 +54,7 @@ def timm_model(name: str, *, fused_attention: bool = True) -> torch.nn.Module:
 
 
 def exported(model: torch.nn.Module, *inputs: torch.Tensor) -> torch.export.ExportedProgram:
+    torch.fx.config.do_not_emit_stack_traces = True  # they are slow to make, and nothing here reads them
     return torch.export.export(model, inputs, strict=False)
 
 

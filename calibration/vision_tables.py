@@ -26,11 +26,11 @@ def write_vision_table(reference: Path, out: Path) -> Counter[str]:
         if name not in sample:
             left_out["not in the sample" if name in families else "timm no longer has the name"] += len(own)
             continue
-        for row, reason in zip(own, _exported_rows(name, own, out.parent), strict=True):
-            if reason:
-                left_out[reason] += 1
+        for row, found in zip(own, _exported_rows(name, own, out.parent), strict=True):
+            if isinstance(found, Path):
+                kept.append(row | {"family": families[name], "file": found.name})
             else:
-                kept.append(row | {"family": families[name], "file": _file_name(row)})
+                left_out[found] += 1
     write_rows(kept, out)
     return left_out
 
@@ -44,23 +44,24 @@ def _sample(names: list[str], families: dict[str, str], rows: dict[str, list[dic
     return {own[int(step * len(own))] for own in members.values() for step in steps}
 
 
-def _file_name(row: dict[str, str]) -> str:
-    return f"{row['model']}-{row['image_size']}{'-unfused' * (row['phase'] == 'training')}.pt2"
-
-
-def _exported_rows(name: str, rows: list[dict[str, str]], folder: Path) -> list[str]:
-    """For each row, why it cannot be used, or nothing. The training rows date from before fused attention."""
-    models = {phase: timm_model(name, fused_attention=phase != "training") for phase in {row["phase"] for row in rows}}
-    reasons, failed = [], set[Path]()
+def _exported_rows(name: str, rows: list[dict[str, str]], folder: Path) -> list[Path | str]:
+    """Return each row's program, or why it cannot be used. The training rows date from before fused attention."""
+    models = {"": timm_model(name)}
+    fuses_attention = any(getattr(part, "fused_attn", False) for part in models[""].modules())
+    found, failed = list[Path | str](), set[Path]()
     for row in rows:
-        model, path, stated = models[row["phase"]], folder / _file_name(row), float(row["params_millions"])
+        variant = "-unfused" if fuses_attention and row["phase"] == "training" else ""
+        if variant not in models:
+            models[variant] = timm_model(name, fused_attention=False)
+        model, stated = models[variant], float(row["params_millions"])
+        path = folder / f"{name}-{row['image_size']}{variant}.pt2"
         millions = sum(each.numel() for each in model.parameters()) / 1e6
         can_be_merged = any(hasattr(part, method) for part in model.modules() for method in _REPARAMETERISERS)
         if can_be_merged and row["framework_version"] == "2.9.1":
-            reasons.append("the model was re-parameterised before it was timed")
+            found.append("the model was re-parameterised before it was timed")
             continue
         if abs(millions - stated) > max(PARAMETER_TOLERANCE_MILLIONS, PARAMETER_TOLERANCE * stated):
-            reasons.append("the name meant a model with other parameters")
+            found.append("the name meant a model with other parameters")
             continue
         if path not in failed:
             try:
@@ -68,5 +69,5 @@ def _exported_rows(name: str, rows: list[dict[str, str]], folder: Path) -> list[
             except Exception as error:  # torch raises whatever the model's code does
                 print(f"{path.name}: {str(error)[:100]}", flush=True)
                 failed.add(path)
-        reasons.append("torch.export fails on the model" * (path in failed))
-    return reasons
+        found.append("torch.export fails on the model" if path in failed else path)
+    return found

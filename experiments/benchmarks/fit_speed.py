@@ -97,7 +97,9 @@ class Job:
             found = optimistix.least_squares(residuals, solver, start, terms, max_steps=300, throw=False)
             return (residuals(found.value, terms) ** 2).sum() / 2
 
-        return lambda: min(float(least_loss(each.astype(np.float32), self.solver.terms)) for each in self.solver.starts())
+        return lambda: min(
+            float(least_loss(each.astype(np.float32), self.solver.terms)) for each in self.solver.starts()
+        )
 
 
 def timed(*functions: Callable[[], Any]) -> list[float]:

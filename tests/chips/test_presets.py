@@ -116,10 +116,15 @@ def test_latency_under_load(reference):
     assert meets(pm.calibrate(RECIPES / "loaded-latency.toml").tables[0], 3, 8)
 
 
-def test_the_accuracy_page_has_the_presets_errors():
-    page = (ROOT / "docs" / "accuracy.md").read_text()
-    for record in (each for name in CHIP_PRESETS for each in records(name) if each.chip == name):
-        start = re.escape(f"| {record.chip} | {record.rows:,} | {', '.join(record.held_out)} | **")
+def test_the_accuracy_pages_have_the_presets_errors():
+    """ATOM's four rows are shown one by one."""
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("accuracy.md", "network-accuracy.md"))
+    for record in (each for name in CHIP_PRESETS for each in records(name) if each.chip == name != "atom"):
+        cells = f"{record.chip} | {record.rows:,} | {', '.join(record.held_out)}"
+        if record.workload == "graph":
+            _, framework, phase = (each.partition("=")[2] for each in record.where)
+            cells = f"{record.chip} | `{framework}`, {phase} | {record.rows:,}"
+        start = re.escape(f"| {cells} | **")
         shown_pct = [float(each) for each in re.findall(start + r"([\d.]+) /", page)]
         assert pytest.approx(record.median_error_pct, abs=0.06) in shown_pct
 
