@@ -192,8 +192,10 @@ def roofline_s(name, design, arguments):
     case = CASES[name]
     if name == "d2d-transfer":
         return arguments["size_bytes"] / (design["d2d.modules"] * 64 * design["d2d.lane_rate_gbps"] / 8 * 1e9)
-    if name == "collective":
-        return 2 * arguments["size_bytes"] * (1 - 1 / arguments["devices"]) / (design["link.bandwidth_gb_s"] * 1e9)
+    if name == "collective":  # beyond one node, a device sends through two ports
+        leaves_node = arguments["devices"] > design["network.devices_per_node"]
+        ports_gb_s = design["link.bandwidth_gb_s"] + leaves_node * design["network.bandwidth_gb_s"]
+        return 2 * arguments["size_bytes"] * (1 - 1 / arguments["devices"]) / (ports_gb_s * 1e9)
     operations, size_bytes = case.least_work(**arguments)
     # Attention stays in bf16 when the weights are fp8, but is left out of that case's operations.
     ops_per_s = (
