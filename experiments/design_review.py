@@ -72,7 +72,8 @@ def study(name: str) -> dict[str, Any]:
 def main() -> None:
     compile_cache.enable()
     own = pm.load_chip("rebel100").parameters()
-    if left_out := DESIGN_CHOICES.intersection(own).difference(RANGES):
+    of_one_device = {path for path in own if not path.startswith("network.")}
+    if left_out := DESIGN_CHOICES.intersection(of_one_device).difference(RANGES):
         sys.exit(f"Give a range to {', '.join(sorted(left_out))}.")
     found = {
         name: pm.optimize(study(name), evaluations=EVALUATIONS, uncertainty=False) for name in sys.argv[1:] or WORK
