@@ -183,7 +183,7 @@ def write_all() -> None:
     for name in ("rtx3090", "rtx4090", "atom"):
         write(CHIPS / "presets" / f"{name}.toml", preset_text(name, result_of(name).chip, "networks.py"))
     unseen = {
-        name: pm.validate(from_sheet(name, REFERENCE, BUILD), "graph", TRANSFORMERS, where=[f"device={name}"])
+        name: pm.validate(chip_of(name, *profiles.values()), "graph", TRANSFORMERS, where=[f"device={name}"])
         for name in transformer_devices(False) + transformer_devices(True)
     }
     page = accuracy_page({step: result_of(step) for step in FITS}, transfers(), unseen, BUILD)
