@@ -9,6 +9,7 @@ chip of more_chips.py, `tuned` or `write`. Each keeps its result in build/, so s
 import itertools
 import os
 import pickle
+import re
 import sys
 import tomllib
 from pathlib import Path
@@ -100,7 +101,12 @@ def preset_text(name: str, chip: pm.Chip, script: str = "regenerate.py") -> str:
     lines = (HERE / source).read_text().splitlines(keepends=True)
     sources = "".join(itertools.takewhile(lambda line: line.startswith("#"), lines))
     head = GENERATED.format(script=script, source=source)
-    return head + sources + chip_text(chip if chip.power else with_budget(name, chip))
+    return head + sources + with_priors_noted(chip_text(chip if chip.power else with_budget(name, chip)))
+
+
+def with_priors_noted(text: str) -> str:
+    """The starting files give a bare range to each term that is meant to be fitted. Not every chip has rows for it."""
+    return re.sub(r'(source = "assumed", range = \[[^]]*\])}', r'\1, note = "a prior that no fit moved"}', text)
 
 
 def tuned_text(h200: pm.Chip) -> str:

@@ -116,7 +116,7 @@ class Chip(Presentable, eqx.Module):
         """
         if RETIRED.keys().isdisjoint(changes):
             return with_values(self, changes)
-        software = {f"software.{name}": getattr(self.software, name) for name in specs(Software)}
+        software = {path: value for path, value in self.parameters().items() if path.startswith("software.")}
         changes = intended_changes(checked_changes(changes, PARAMETERS, "parameter"), software)
         warn(retirement_notes(changes))
         origin = origin_of(self)

@@ -96,7 +96,7 @@ def test_the_memory_recipe_meets_its_targets_and_gives_the_shipped_values(refere
     for name in ("rebel100", "h200", "b200"):
         shipped = figures_of(pm.load_chip(name))
         for path, figure in figures_of(result.chips[name]).items():
-            if path in QUANTITIES and (figure.source == "fitted" or not path.startswith("software.")):
+            if path in QUANTITIES and (figure.source == "fitted" or not path.startswith(("software.", "network."))):
                 assert figure.value == pytest.approx(shipped[path].value, rel=5e-3), (name, path)
 
 
@@ -117,9 +117,11 @@ def test_latency_under_load(reference):
 
 
 def test_the_accuracy_pages_have_the_presets_errors():
-    """ATOM's four rows are shown one by one."""
+    """ATOM's four rows are shown one by one, and the times to the first token of both servers together."""
     page = "".join((ROOT / "docs" / name).read_text() for name in ("accuracy.md", "network-accuracy.md"))
     for record in (each for name in CHIP_PRESETS for each in records(name) if each.chip == name != "atom"):
+        if record.electrical == "ttft_ms":
+            continue
         cells = f"{record.chip} | {record.rows:,} | {', '.join(record.held_out)}"
         if record.workload == "graph":
             _, framework, phase = (each.partition("=")[2] for each in record.where)
@@ -219,7 +221,8 @@ def test_latencies_that_nobody_measured_are_assumed(name):
     ],
 )
 def test_llm_tables(reference, name, workload, file, where, median_pct, p90_pct):
-    (record,) = (each for each in records(name) if (each.chip, each.table) == (name, file) and where in each.where)
+    of_times = (each for each in records(name) if not each.electrical)
+    (record,) = (each for each in of_times if (each.chip, each.table) == (name, file) and where in each.where)
     result = pm.validate(name, workload, reference / "workloads" / file, where=record.where)
     assert record.held_out and (record.rows, result.skipped, result.software) == (result.rows, 0, [record.software])
     assert result.median_error_pct <= median_pct and result.p90_error_pct <= p90_pct

@@ -196,5 +196,6 @@ def test_an_older_fits_covariance_reaches_the_successor(plain, write):
     assert drawn.keys().isdisjoint(RETIRED) and drawn[NEW].std() > 0
 
 
-def test_at_most_70_software_terms_are_in_use():
-    assert len({path for path in QUANTITIES if path.startswith("software.")} - set(RETIRED)) <= 70
+def test_the_software_terms_in_use_stay_few():
+    """Networks, clusters and training have 26 of them, and all other work 70."""
+    assert len({path for path in QUANTITIES if path.startswith("software.")} - set(RETIRED)) <= 96

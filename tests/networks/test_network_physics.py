@@ -87,7 +87,7 @@ def test_gradients_in_the_hardware_equal_finite_differences_and_the_batch_has_on
 
     both = jax.jit(jax.value_and_grad(log_time, (0, 1)))
     (_, (per_gbps, per_sample)), (above, _), (below, _) = (both(each, 4096.0) for each in (3.0, 3.03, 2.97))
-    assert per_gbps == pytest.approx((above - below) / 0.06, rel=0.03)
+    assert per_gbps == pytest.approx(float(above - below) / 0.06, rel=0.03)
     assert per_sample * 4096 == pytest.approx(1, abs=0.05)  # at a large batch the time is in proportion to it
 
 
@@ -95,7 +95,8 @@ def test_like_layers_fold_and_attention_keeps_its_scores_on_the_chip(from_jax, c
     plan = from_jax.plan(chip)
     attention = [kernel for kernel in plan.kernels if kernel.ops == ("attention",)]
     assert len(attention) == models.BLOCKS and len(plan.geometry["rows"]["attention bf16"].repeats) == 1
-    assert attention[0].captured.beside.size_bytes == 4 * models.BATCH * models.TOKENS * models.WIDTH * 2
+    values = 4 * models.BATCH * models.TOKENS * models.WIDTH + 1  # queries, keys, values, results, and the scale
+    assert attention[0].captured.beside.size_bytes == 2 * values
     assert attention[0].captured.visible_share == (models.TOKENS + 1) / (2 * models.TOKENS)
 
 

@@ -7,6 +7,9 @@ import perfmodel as pm
 from perfmodel.workloads.llm.presets import MODELS
 
 HEADS = {"q_heads": 64, "kv_heads": 8, "head_dim": 128}
+EMBEDDING_BYTES = 2 * 128256 * 8192
+WEIGHT_BYTES = 70_553_706_496 + EMBEDDING_BYTES + (2 * 80 + 1) * 8192
+"""Of Llama-3.1-70B in fp8, whose embedding, head and norms take a second byte."""
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +35,7 @@ def test_published_parameter_counts_and_cache_size():
 def test_presets_have_the_reference_shapes(reference_rows):
     for row in reference_rows("workloads/models.csv"):
         model = MODELS[row["model"]]
-        heads, ffn = model.layers[-1]
+        heads, ffn, *_ = model.layers[-1]
         experts, top_k, width = ffn.experts or (1, 1, ffn.width)
         shape = [len(model.layers), model.hidden, *heads[:3], width, experts, top_k, model.vocab, model.tied_embeddings]
         assert shape == [int(value) for value in list(row.values())[1:-1]]
@@ -40,7 +43,7 @@ def test_presets_have_the_reference_shapes(reference_rows):
 
 def test_decode_reads_once_each_weight_and_cached_token_that_sram_does_not_hold(chip, step):
     result = pm.predict(chip, step)
-    weights_without_embedding, cache = 70_553_706_496 - 128256 * 8192, 8 * 4097 * 327_680
+    weights_without_embedding, cache = WEIGHT_BYTES - EMBEDDING_BYTES, 8 * 4097 * 327_680
     all_sram, shared_sram = 512 * 2**20, 256 * 2**20
     assert 0.9 * shared_sram < weights_without_embedding + cache - float(result.dram_bytes) < all_sram
     assert result.kv_cache_bytes == pytest.approx(cache)
@@ -83,7 +86,7 @@ def test_prefill_is_bound_by_compute(ideal, step):
 def test_work_that_does_not_fit_is_a_value_with_remedies(chip, step):
     large = step.replace({"batch": 64})
     assert not pm.predict(chip, large).fits
-    spare_tokens = (140 * 2**30 - 70_553_706_496) / 327_680
+    spare_tokens = (140 * 2**30 - WEIGHT_BYTES) / 327_680
     most_batch, most_context = int(spare_tokens / 4097), int(spare_tokens / 64) - 1
     assert large.ways_to_fit(chip) == [
         "weight_dtype=int4", "kv_dtype=fp8", "tp=2", "pp=2", f"batch={most_batch} or less",
