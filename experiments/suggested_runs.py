@@ -31,7 +31,7 @@ TABLES = {
     "l40s": ("chips", "l40s"),
     "b60": ("chips", "b60"),
 }
-RUNS, RANDOM_DRAWS = (6, 12, 24, 48), 3
+RUNS, RANDOM_DRAWS = (6, 12, 24, 48), 5
 Columns = dict[str, np.ndarray]
 
 

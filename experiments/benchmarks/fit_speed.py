@@ -93,8 +93,8 @@ class Job:
 
         @jax.jit
         def least_loss(start: jax.Array, terms: list[loss.Term]) -> jax.Array:
-            solver = optimistix.LevenbergMarquardt(rtol=1e-4, atol=1e-4)
-            found = optimistix.least_squares(residuals, solver, start, terms, max_steps=300, throw=False)
+            solver: Any = optimistix.LevenbergMarquardt(rtol=1e-4, atol=1e-4)
+            found: Any = optimistix.least_squares(residuals, solver, start, terms, max_steps=300, throw=False)
             return (residuals(found.value, terms) ** 2).sum() / 2
 
         return lambda: min(

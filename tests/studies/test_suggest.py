@@ -73,3 +73,9 @@ def test_the_command_writes_the_candidates_own_rows(cli, write, tmp_path):
     assert "Ask for fewer runs" in cli.refusal(*words)
     assert "not the table of candidates" in cli.refusal(*words, "--out", table)
     assert "no uncertain parameter" in cli.refusal(*words, "--runs", 2, "--question", "d2d-transfer size_bytes=64")
+
+
+def test_the_order_of_the_columns_changes_no_pick(chip):
+    tables = CANDIDATES, dict(reversed(CANDIDATES.items()))
+    first, second = ([run["line"] for run in pm.suggest(chip, "collective", each, runs=10).runs] for each in tables)
+    assert first == second

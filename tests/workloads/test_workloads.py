@@ -36,7 +36,7 @@ def test_presets_have_the_reference_shapes(reference_rows):
     for row in reference_rows("workloads/models.csv"):
         model = MODELS[row["model"]]
         heads, ffn, *_ = model.layers[-1]
-        experts, top_k, width = ffn.experts or (1, 1, ffn.width)
+        experts, top_k, width, *_ = ffn.experts or (1, 1, ffn.width)
         shape = [len(model.layers), model.hidden, *heads[:3], width, experts, top_k, model.vocab, model.tied_embeddings]
         assert shape == [int(value) for value in list(row.values())[1:-1]]
 

@@ -95,10 +95,10 @@ def bind(rates: Rates, kept: Residency, product: Contraction) -> Bound:
 def _helpers(software: Software, product: Contraction) -> tuple[Scalar, Scalar]:
     """The time that the helper kernels before a product take to start, and their passes over its input."""
     if product.experts != "no":
-        start_us, passes = (product.helper_share * each for each in (software.moe_us, software.moe_hidden_passes))
+        start_us, moe_passes = (product.helper_share * each for each in (software.moe_us, software.moe_hidden_passes))
         if product.experts == "second":
-            return 0.0, INTERMEDIATE_PASS_SHARE * passes
-        return start_us * (1 + product.batch / EXPERTS_PER_START), passes
+            return 0.0, INTERMEDIATE_PASS_SHARE * moe_passes
+        return start_us * (1 + product.batch / EXPERTS_PER_START), moe_passes
     if product.quantises == "no":
         return 0.0, 0.0
     start, passes = (BLOCK_SCALED_START_SHARE, BLOCK_SCALED_PASS_SHARE)

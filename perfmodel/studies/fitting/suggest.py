@@ -142,9 +142,12 @@ def suggest(
 
 
 def _places(data: Measurements) -> np.ndarray:
-    """Return the rows' inputs as coordinates: the logarithm of each number, and a number for each choice."""
-    logs = [np.log(each + (each.min() <= 0)) for each in data.numbers.values()]
-    choices = [np.unique(list(map(str, each)), return_inverse=True)[1] for each in data.texts.values()]
+    """Return the rows' inputs as coordinates: the logarithm of each number, and a number for each choice.
+
+    They are in the order of their names, so that the order of a table's columns changes no pick.
+    """
+    logs = [np.log(each + (each.min() <= 0)) for _, each in sorted(data.numbers.items())]
+    choices = [np.unique(list(map(str, each)), return_inverse=True)[1] for _, each in sorted(data.texts.items())]
     return np.column_stack([np.zeros(len(data.measured)), *logs, *choices])
 
 
