@@ -20,6 +20,9 @@ from perfmodel.engine.run import Run, run_program
 from perfmodel.errors import InputError
 from perfmodel.presentable import Presentable
 
+LEAST_THROTTLED_SHARE = 0.01
+"""Of the time, which the power limit must add to count as the bottleneck."""
+
 
 class Prediction(Presentable, eqx.Module):
     """The result of `predict`, as a pytree of arrays. Its table and its plot show where the time goes."""
@@ -99,8 +102,8 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
         metrics["sustained_clock_ghz"] = chip.compute.clock_ghz * _clock_share(run)
     matrix_ops_per_ns = None if run.usage is None else run.usage.matrix_ops * per_ns
     metrics |= budget_metrics(chip, program, time_s, utilization, metrics, matrix_ops_per_ns)
-    if run.slowdown is not None:  # a limit that is not reached is no bottleneck
-        busy_ns["power"] = jnp.where(run.slowdown > 1, busy_ns["power"], 0.0)
+    if "power" in busy_ns:
+        busy_ns["power"] = jnp.where(_is_throttled(run), busy_ns["power"], 0.0)
 
     return Prediction(
         time_s=time_s,
@@ -126,6 +129,13 @@ def _stated_metrics(program: Program, run: Run) -> dict[str, Scalar]:
         metrics |= {name: each / run.slowdown for name, each in metrics.items() if name.endswith("_busy_share")}
         metrics |= {name: each * run.slowdown for name, each in metrics.items() if name.endswith("_ns")}
     return metrics
+
+
+def _is_throttled(run: Run) -> Scalar:
+    """A power limit that slows next to nothing is no bottleneck, though every kernel draws on it."""
+    if run.slowdown is not None:
+        return run.slowdown > 1
+    return run.usage is not None and run.usage.throttled_ns > LEAST_THROTTLED_SHARE * run.time_ns
 
 
 def _clock_share(run: Run) -> Scalar:

@@ -12,7 +12,7 @@ from perfmodel.formats.atomic import replacing
 from perfmodel.report import units
 from perfmodel.report.terminal import print_table
 
-MOST_LAYERS_SHOWN, MOST_LAYERS_LABELLED = 15, 8
+MOST_LAYERS_SHOWN, MOST_LAYERS_LABELLED, LONGEST_LABEL = 15, 8, 48
 
 
 def print_layers(out: Console, report: Mapping[str, Any]) -> None:
@@ -61,9 +61,8 @@ def plot_roofline(report: Mapping[str, Any], path: Path) -> None:
     for number, (group, share) in enumerate(zip(groups[:MOST_LAYERS_LABELLED], shares, strict=False), 1):
         axes.annotate(str(number), (intensities[number - 1], rates[number - 1]), ha="center", va="center", fontsize=9)
         more = f" and {len(group) - 1} like it" * (len(group) > 1)
-        axes.plot(
-            [], [], " ", label=f"{number}: {group[0]['name'][-44:]}{more}, {units.percent(share)}".replace("$", r"\$")
-        )
+        name = "..." * (len(group[0]["name"]) > LONGEST_LABEL) + group[0]["name"][-LONGEST_LABEL:]
+        axes.plot([], [], " ", label=f"{number}. Layer {name}{more}: {units.percent(share)}".replace("$", r"\$"))
     axes.set(xscale="log", yscale="log", xlim=span[[0, -1]], ylabel="TFLOPS")
     axes.set_xlabel("operations for each byte of the layer's tensors (above the slope, they stay on the chip)")
     axes.grid(alpha=0.25)

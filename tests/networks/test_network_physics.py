@@ -134,3 +134,13 @@ def test_a_slow_host_sets_the_time_of_a_small_batch(from_jax):
     prediction = pm.predict(chip, from_jax)
     assert prediction.bottleneck == "host"
     assert prediction.time_s == pytest.approx(len(from_jax.plan(chip).kernels) * 200e-6, rel=0.01)
+
+
+def test_a_power_limit_that_slows_nothing_is_not_the_bottleneck():
+    """Products and passes over memory take turns, so that neither's unit is held for as long as the power is."""
+    work = graph(lambda x, w: jax.nn.relu(x @ w), shaped(2**18, 768), shaped(768, 1024))
+    chip = pm.load_chip("rtx4090")
+    found, cooler = pm.predict(chip, work), pm.predict(chip.replace({"power.limit_w": 200}), work)
+    assert found.time_s == pytest.approx(time_s(chip.replace({"power.limit_w": 2000}), work), rel=0.01)
+    assert found.utilization["power"] > found.utilization[found.bottleneck]
+    assert cooler.bottleneck == "power" and cooler.time_s > 1.05 * found.time_s

@@ -12,7 +12,7 @@ from perfmodel.chips.standards import within_standards
 from perfmodel.components.fields import specs
 from perfmodel.components.numerics import larger, largest
 from perfmodel.engine.prediction import Prediction, longest_held, predict_trusted
-from perfmodel.engine.program import Workload
+from perfmodel.engine.program import RESOURCES, Workload
 from perfmodel.studies.designs.derive_table import Derivation
 from perfmodel.studies.designs.expression import Expression, round_up
 from perfmodel.studies.designs.goal import Goal
@@ -117,6 +117,8 @@ class Variant:
             }
             joined |= {f"{job.label}.{name}": value for name, value in own.items()}
             for resource, share in result.utilization.items():
+                if resource == "power":  # it counts only for the work that it limits
+                    share = share * (result._bottleneck_index == list(RESOURCES).index(resource))
                 held_s[resource] = held_s.get(resource, 0.0) + share * time_s
         return joined | {"fits": jnp.stack([each.fits for each in results]).all(), "bottleneck": longest_held(held_s)}
 
