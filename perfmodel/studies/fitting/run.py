@@ -19,7 +19,7 @@ from perfmodel.studies.fitting.fitted_chips import Estimate, FittedParameter, fi
 from perfmodel.studies.fitting.folds import fallback_notes, grouped
 from perfmodel.studies.fitting.recipe import Recipe
 from perfmodel.studies.fitting.records import measured_hardware, table_records
-from perfmodel.studies.fitting.selection import chosen_unknowns
+from perfmodel.studies.fitting.selection import SPARE_ROWS, chosen_unknowns
 from perfmodel.studies.fitting.solver import Progress, Solution, Solver
 from perfmodel.studies.fitting.table_fit import TableFit
 from perfmodel.studies.fitting.unknowns import Unknown, unknowns_of
@@ -158,12 +158,12 @@ def _information(tables: Sequence[TableFit], best: Solution, slopes: Sequence[np
 
 def _refuse_too_few(tables: Sequence[TableFit], unknowns: int) -> None:
     rows = sum(table.runnable.sum() for table in tables)
-    if rows < unknowns + 2:
+    if rows < unknowns + SPARE_ROWS:
         data = tables[0].dataset.data
         lines = f"{data.table.line(0)} to {data.table.lines[-1]}" if len(data.measured) > 1 else data.table.line(0)
         raise InputError(
             f"{data.table.place}: too few rows: column {data.target.column} has {rows} that can be used ({lines}), "
-            f"and fitting {unknowns} parameter{'s' * (unknowns > 1)} needs at least {unknowns + 2}. "
+            f"and fitting {unknowns} parameter{'s' * (unknowns > 1)} needs at least {unknowns + SPARE_ROWS}. "
             "Add rows, or free fewer parameters."
         )
 

@@ -19,7 +19,8 @@ LEAST_SIGNAL = 0.5
 """Prior width / standard error. At this ratio, the rows remove a fifth of a parameter's variance."""
 LEAST_SOFTWARE_WIDTH = 0.2
 """However well a sibling chip's software is known, the user's version of it may differ."""
-ROWS_PER_UNKNOWN, MOST_UNKNOWNS = 2, 24
+SPARE_ROWS, MOST_UNKNOWNS = 2, 24
+"""A fit needs so many more rows than unknowns, to show its error."""
 _NO_EFFECT = 1e-3
 
 
@@ -46,7 +47,7 @@ def chosen_unknowns(recipe: Recipe, tables: Sequence[TableFit]) -> tuple[list[Un
         for batch in table.batches:
             blocks.append(weight * batch_slopes(table.dataset.chip, batch, unknowns)[table.runnable[batch.places]])
     scaled = np.vstack(blocks) * [each.prior_width for each in unknowns]
-    alone, most = np.linalg.norm(scaled, axis=0), min(max(len(scaled) // ROWS_PER_UNKNOWN, 1), MOST_UNKNOWNS)
+    alone, most = np.linalg.norm(scaled, axis=0), min(max(len(scaled) - SPARE_ROWS, 1), MOST_UNKNOWNS)
     if not alone.max(initial=0) > _NO_EFFECT:
         raise InputError(
             "no uncertain parameter changes these rows. Name some with --free PATH,..., or give them a range in the "
