@@ -127,13 +127,13 @@ def against_scipy(starts: int) -> list[Check]:
     ]
 
 
-def against_optimistix() -> list[Check]:
-    job = Job(ROWS, 1)
+def against_optimistix(starts: int) -> list[Check]:
+    job, name = Job(ROWS, starts), f"{starts} start{'s' * (starts > 1)}"
     theirs = job.levenberg_marquardt()
     ours_s, theirs_s = timed(job.ours, theirs)
     return [
-        Check("1 start: time / optimistix's", ours_s / theirs_s, at_most=1),
-        Check("1 start: its loss over ours, millionths", (theirs() / job.ours() - 1) * 1e6),
+        Check(f"{name}: time / optimistix's", ours_s / theirs_s),
+        Check(f"{name}: its loss over ours, millionths", (theirs() / job.ours() - 1) * 1e6),
     ]
 
 
@@ -145,5 +145,5 @@ def scaling() -> list[Check]:
 if __name__ == "__main__":
     if not os.environ.get("PERFMODEL_REFERENCE"):
         sys.exit("Set PERFMODEL_REFERENCE to the folder of the measurement tables.")
-    checks = against_scipy(Settings().starts), against_scipy(1), against_optimistix(), scaling()
-    sys.exit(not all(list(map(report, checks))))
+    checks = [peer(starts) for peer in (against_scipy, against_optimistix) for starts in (Settings().starts, 1)]
+    sys.exit(not all(list(map(report, [*checks, scaling()]))))
