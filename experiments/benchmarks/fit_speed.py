@@ -132,7 +132,7 @@ def against_optimistix(starts: int) -> list[Check]:
     theirs = job.levenberg_marquardt()
     ours_s, theirs_s = timed(job.ours, theirs)
     return [
-        Check(f"{name}: time / optimistix's", ours_s / theirs_s),
+        Check(f"{name}: time / optimistix's", ours_s / theirs_s, at_most=1),
         Check(f"{name}: its loss over ours, millionths", (theirs() / job.ours() - 1) * 1e6),
     ]
 

@@ -96,7 +96,9 @@ def test_the_memory_recipe_meets_its_targets_and_gives_the_shipped_values(refere
     for name in ("rebel100", "h200", "b200"):
         shipped = figures_of(pm.load_chip(name))
         for path, figure in figures_of(result.chips[name]).items():
-            if path in QUANTITIES and (figure.source == "fitted" or not path.startswith(("software.", "network."))):
+            if (name, path) == ("h200", "network.efficiency"):  # a later recipe fits it
+                continue
+            if path in QUANTITIES and (figure.source == "fitted" or not path.startswith("software.")):
                 assert figure.value == pytest.approx(shipped[path].value, rel=5e-3), (name, path)
 
 
