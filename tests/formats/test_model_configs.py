@@ -13,6 +13,9 @@ LLAMA = json.loads((CONFIGS / "sidecar/config.json").read_text())
 # Its attention and its network in each layer, all four layers, and the embedding, head and norms.
 A, F = 2_621_440, 6_291_456
 M, R = 4 * (A + F), 16_393_216
+# The elements of one layer's recurrent state: heads x their two sizes, and 3 past inputs of each convolved channel.
+DELTA_STATE, DELTA_CONVOLUTION = 8 * 128 * 128, 3 * (2 * 4 + 8) * 128
+MAMBA_STATE, MAMBA_CONVOLUTION = 32 * 64 * 128, 3 * (32 * 64 + 2 * 8 * 128)
 
 
 def counts(model, **arguments):
@@ -20,7 +23,7 @@ def counts(model, **arguments):
 
 
 @pytest.mark.parametrize(
-    ("name", "parameters", "token_bytes", "state_elements"),
+    ("name", "parameters", "token_bytes", "state_bytes"),
     [
         ("falcon", 52_250_624, 4096, 0),
         ("llama4-unchunked", 67_781_632, 4096, 0),
@@ -28,16 +31,34 @@ def counts(model, **arguments):
         ("gemma3-defaults", 344_027_136, 24_576, 0),
         ("num_kv_heads", M + R, 4096, 0),
         ("all-full-attention", 52_082_688, 4096, 0),
-        ("deltanet", 57_886_384, 1024, 411_648),
-        ("mamba2-hybrid", 35_843_168, 1024, 274_432),
+        ("deltanet", 57_886_384, 1024, 3 * 2 * (DELTA_STATE + DELTA_CONVOLUTION)),
+        ("mamba2-hybrid", 35_843_168, 1024, 4 * MAMBA_STATE + 2 * MAMBA_CONVOLUTION),
         ("indexer", 55_997_440, 5632, 0),
         ("global-heads", 45_697_280, 4096, 0),
     ],
 )
-def test_families_have_their_own_parameters_caches_and_states(name, parameters, token_bytes, state_elements):
+def test_families_have_their_own_parameters_caches_and_states(name, parameters, token_bytes, state_bytes):
     found = counts(CONFIGS / f"{name}.json")
     assert (found["model_parameters"], found["kv_bytes_per_token"]) == (parameters, token_bytes)
-    assert found["state_bytes"] == 4 * state_elements
+    assert found["state_bytes"] == state_bytes
+
+
+KIMI_DELTA = {"head_dim": 128, "num_heads": 8, "short_conv_kernel_size": 4, "full_attn_layers": [4]}
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "arguments", "state_bytes"),
+    [
+        ("deltanet", {"mamba_ssm_dtype": "float32"}, {}, 3 * (4 * DELTA_STATE + 2 * DELTA_CONVOLUTION)),
+        ("deltanet", {}, {"weight_dtype": "fp8"}, 3 * 2 * (DELTA_STATE + DELTA_CONVOLUTION)),
+        ("deltanet", {}, {"weight_dtype": "fp32"}, 3 * 4 * (DELTA_STATE + DELTA_CONVOLUTION)),
+        ("mamba2-hybrid", {"mamba_ssm_cache_dtype": "bfloat16"}, {}, 2 * (MAMBA_STATE + MAMBA_CONVOLUTION)),
+        ("num_kv_heads", {"linear_attn_config": KIMI_DELTA}, {}, 3 * (4 * DELTA_STATE + 2 * 3 * 3 * 1024)),
+    ],
+)
+def test_a_recurrent_state_has_the_type_that_vllm_gives_it(name, changes, arguments, state_bytes):
+    model = json.loads((CONFIGS / f"{name}.json").read_text()) | changes
+    assert counts(model, **arguments)["state_bytes"] == state_bytes
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ _OTHER_NAMES = {
     "n_groups": "mamba_n_groups",
     "conv_kernel": "mamba_d_conv",
     "expand": "mamba_expand",
+    "mamba_ssm_dtype": "mamba_ssm_cache_dtype",
     "time_step_rank": "mamba_dt_rank",
     "linear_attn_config.head_dim": "linear_head_dim",
     "linear_attn_config.num_heads": "linear_num_heads",

@@ -121,7 +121,9 @@ FAMILIES = {
     "phi": Family(gated=False, layer_norms=1, norm_biases=True, biases=(*_ALL, "lm_head")),
     **_each("nemotron jais2", Family(gated=False, norm_biases=True)),
     **_each("arcee apertus", Family(gated=False)),
-    "nemotron_h": Family(gated=False, recurrence="mamba2", quirks=("one part a layer",)),
+    "nemotron_h": Family(gated=False, recurrence="mamba2", quirks=("one part a layer",)).having(
+        mamba_ssm_dtype="float32"
+    ),
     **_each("mamba falcon_mamba", _MAMBA),
     "mamba2": _MAMBA._replace(tied=False, recurrence="mamba2"),
     "jamba": Family(recurrence="mamba"),

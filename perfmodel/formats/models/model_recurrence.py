@@ -2,13 +2,14 @@
 
 import math
 
-from perfmodel.errors import InputError
+from perfmodel.errors import InputError, quoted
 from perfmodel.formats.models.config_fields import Config
 from perfmodel.formats.models.model_families import Family
 from perfmodel.workloads.llm.layers import Recurrent
 
 DELTA_OPS, MAMBA_OPS = 7, 5
 """For each element of the state and each token: decay it, correct or add to it, and read it out."""
+_IS_FP32 = {"float32": True, "bfloat16": False, "float16": False}
 
 
 def read_recurrence(config: Config, family: Family, hidden: int) -> tuple[Recurrent, int]:
@@ -24,6 +25,18 @@ def read_recurrence(config: Config, family: Family, hidden: int) -> tuple[Recurr
     return _mamba(config, hidden) if family.recurrence == "mamba" else _mamba2(config, family, hidden)
 
 
+def _fp32_elements(config: Config, state: int, *, by_default: bool = False) -> int:
+    """Return how many of the `state` elements a server keeps in 32 bits.
+
+    As in vLLM, a state has the model's type unless the config names another. Nemotron-H and Kimi's delta
+    attention default to 32 bits. A convolution's state always has the model's type.
+    """
+    stated = str(config.get("mamba_ssm_dtype", "auto"))
+    if stated != "auto" and stated not in _IS_FP32:
+        raise InputError(f"the recurrent state's type must be one of {', '.join(_IS_FP32)}, not {quoted(stated)}.")
+    return state * _IS_FP32.get(stated, by_default)
+
+
 def _gated_delta(config: Config) -> tuple[Recurrent, int]:
     """Yang et al., 2024, as in Qwen3-Next: a matrix of state for each value head."""
     key_heads, heads = (config.count(f"linear_num_{side}_heads") for side in ("key", "value"))
@@ -31,7 +44,7 @@ def _gated_delta(config: Config) -> tuple[Recurrent, int]:
     taps, inner = config.count("linear_conv_kernel_dim", 4), heads * value_dim
     convolved, state = 2 * key_heads * key_dim + inner, inner * key_dim
     mixer = Recurrent(convolved + inner + 2 * heads, inner, state + (taps - 1) * convolved, DELTA_OPS * state)
-    return mixer, taps * convolved + 2 * heads + value_dim
+    return mixer._replace(fp32_elements=_fp32_elements(config, state)), taps * convolved + 2 * heads + value_dim
 
 
 def _kimi_delta(config: Config) -> tuple[Recurrent, int]:
@@ -41,7 +54,8 @@ def _kimi_delta(config: Config) -> tuple[Recurrent, int]:
     )
     inner, is_full = heads * dim, config.flag("linear_attn_config.use_full_rank_gate")
     projected, ranks = 3 * inner + heads + dim + (inner if is_full else dim), ((dim, inner),) * (2 - is_full)
-    mixer = Recurrent(projected, inner, inner * (dim + 3 * (taps - 1)), DELTA_OPS * inner * dim, ranks)
+    fp32_elements = _fp32_elements(config, inner * dim, by_default=True)
+    mixer = Recurrent(projected, inner, inner * (dim + 3 * (taps - 1)), DELTA_OPS * inner * dim, ranks, fp32_elements)
     return mixer, (3 * taps + 1) * inner + heads + dim
 
 
@@ -53,10 +67,9 @@ def _mamba(config: Config, hidden: int) -> tuple[Recurrent, int]:
         config.count("conv_kernel", 4),
     )
     rank = math.ceil(hidden / 16) if config.get("time_step_rank", "auto") == "auto" else config.count("time_step_rank")
-    ranks = (inner, rank + 2 * size), (rank, inner)
-    return Recurrent(2 * inner, inner, inner * (size + taps - 1), MAMBA_OPS * inner * size, ranks), inner * (
-        size + taps + 3
-    )
+    ranks, fp32_elements = ((inner, rank + 2 * size), (rank, inner)), _fp32_elements(config, inner * size)
+    mixer = Recurrent(2 * inner, inner, inner * (size + taps - 1), MAMBA_OPS * inner * size, ranks, fp32_elements)
+    return mixer, inner * (size + taps + 3)
 
 
 def _mamba2(config: Config, family: Family, hidden: int) -> tuple[Recurrent, int]:
@@ -69,4 +82,5 @@ def _mamba2(config: Config, family: Family, hidden: int) -> tuple[Recurrent, int
     convolved = inner + 2 * config.count("n_groups", 1) * size
     config.read |= {"head_dim", "mamba_head_dim", "mamba_d_head", "time_step_rank"}  # they follow from the others
     mixer = Recurrent(inner + convolved + heads, inner, inner * size + (taps - 1) * convolved, MAMBA_OPS * inner * size)
+    mixer = mixer._replace(fp32_elements=_fp32_elements(config, inner * size))
     return mixer, (taps + config.flag("use_conv_bias", True)) * convolved + 3 * heads + inner

@@ -146,6 +146,11 @@ class Recurrent(NamedTuple):
     ops_per_token: int
     low_rank: tuple[tuple[int, int], ...] = ()
     """The shapes of further, small matrices."""
+    fp32_elements: int = 0
+    """Those of `state_elements` that are kept in 32 bits. The others have the type of the model's activations."""
+
+    def state_bytes(self, activation_bytes: float) -> float:
+        return (self.state_elements - self.fp32_elements) * activation_bytes + self.fp32_elements * 4
 
     def matrices(self, hidden: int) -> list[Matrix]:
         return [

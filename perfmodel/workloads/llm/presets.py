@@ -24,7 +24,8 @@ _LATENT = Heads(128, 128, 192, latent=Latent(1536, 512, 64, 128))
 _KIMI = _LATENT._replace(queries=64, kv=64)
 _GLM = Heads(64, 64, 256, latent=Latent(2048, 512, 64, 256), indexer=Indexer(32, 128, 2048))
 _QWEN_LAYER = _routed(Heads(32, 2, 256, gate_width=32 * 256), 512, 10, 1024, 1024)
-_DELTA_NET = Recurrent(12288 + 8192 + 2 * 64, 8192, 8192 * 128 + 3 * 12288, 7 * 8192 * 128)
+_STATE = 8192 * 128
+_DELTA_NET = Recurrent(12288 + 8192 + 2 * 64, 8192, _STATE + 3 * 12288, 7 * _STATE, fp32_elements=_STATE)
 _GPT_OSS_BIASES_AND_SINKS = (64 + 16) * 64 + 2880 + 64 + 128 * (1 + 3 * 2880)
 
 MODELS = {

@@ -21,8 +21,6 @@ EXACT = Arithmetic(min, max, math.ceil)
 """For plain numbers, whose byte counts float32 would round."""
 INT4_GROUP = 128
 """Weights of int4 that no checkpoint describes have a 16-bit scale for so many."""
-STATE_BYTES = 4
-"""Servers keep a recurrent state in 32 bits."""
 _WIDE = Format("bf16", "bf16", 2.0)
 
 
@@ -121,7 +119,7 @@ class Shard(NamedTuple):
 
     def state_bytes(self, layer: Layer) -> Scalar:
         """Of one sequence."""
-        return layer.recurrent.state_elements * STATE_BYTES / self.tp if layer.recurrent else 0.0
+        return layer.recurrent.state_bytes(result_bytes(self.types.inputs)) / self.tp if layer.recurrent else 0.0
 
     def cache_bytes(self, tokens: Scalar) -> Scalar:
         """Of one sequence, with its recurrent state."""
