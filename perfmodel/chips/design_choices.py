@@ -10,7 +10,7 @@ from perfmodel.components.fields import specs
 
 _CACHES = (*CACHE_LEVELS, "scalar_cache", "instruction_cache")
 _MATRIX_RATES = " ".join(f"{unit}_ops_per_cycle" for unit in MATRIX_UNIT_BITS)
-_MATRIX_INSTRUCTIONS = " ".join(f"matrix_{unit}_ops_per_cycle" for unit in (*MATRIX_UNIT_BITS, "tf32", "fp64"))
+_MATRIX_INSTRUCTIONS = " ".join(f"matrix_{unit}_ops_per_cycle" for unit in (*MATRIX_UNIT_BITS, "fp64"))
 
 _CHOSEN = {
     "compute": f"cores clock_ghz tile_m tile_n tile_k vector_ops_per_cycle exponentials_per_cycle {_MATRIX_RATES}",

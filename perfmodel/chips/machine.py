@@ -63,7 +63,16 @@ class Machine:
 
     @cached_property
     def units(self) -> Compute:
-        return units_of(self.chip) or component_of(self.chip, "compute", "this work")
+        """Software that cuts every fp32 operand to TF32 multiplies fp32 at that unit's rate."""
+        units = units_of(self.chip) or component_of(self.chip, "compute", "this work")
+        if self.chip.software.tf32_products == "all" and units.tf32_ops_per_cycle is not None:
+            return dataclasses.replace(units, fp32_ops_per_cycle=units.tf32_ops_per_cycle)
+        return units
+
+    @property
+    def convolves_in_tf32(self) -> bool:
+        """Whether convolutions of fp32 tensors run on the TF32 unit."""
+        return self.chip.software.tf32_products != "none" and self.units.tf32_ops_per_cycle is not None
 
     @cached_property
     def scratchpad_bytes(self) -> Array:

@@ -9,6 +9,8 @@ from perfmodel.components.fields import choice, optional_delay, optional_loss, q
 
 KERNELS = "kernels"
 GRAPH_RULES = ("fusing", "torch-compile", "torch-eager")
+TF32_PRODUCTS = ("convolutions", "all", "none")
+"""The first is the default of cuDNN, and so of PyTorch. A chip without a TF32 unit is the same under each."""
 _PREFIXES = {
     "collective": "software.collective_",
     "bulk-read": "software.bulk_",
@@ -87,6 +89,7 @@ class Software(eqx.Module):
     relative_8bit_efficiency: Array = _efficiency("8-bit matrix efficiency, relative to 16-bit")
     relative_4bit_efficiency: Array = _efficiency("4-bit matrix efficiency, relative to 16-bit")
     relative_32bit_efficiency: Array = _efficiency("32-bit matrix efficiency, relative to 16-bit")
+    tf32_products: str = choice("fp32 products that take the TF32 unit", TF32_PRODUCTS, default="convolutions")
     tile_overhead_terms: Array = optional_loss("prologue and epilogue of a tile", 1e6)
     partial_wave_share: Array = quantity("loss", "cost of idle cores in the last wave", 0, 1, default=1)
     split_depth_terms: Array = quantity("loss", "depth at which idle cores share a tile", 1, 1e12, default=1e12)

@@ -10,7 +10,7 @@ from perfmodel.components.numerics import Scalar
 from perfmodel.components.part import Part
 from perfmodel.errors import InputError
 
-MATRIX_UNIT_BITS = {"fp32": 32, "fp16": 16, "fp8": 8, "int8": 8, "fp4": 4, "int4": 4}
+MATRIX_UNIT_BITS = {"fp32": 32, "tf32": 19, "fp16": 16, "fp8": 8, "int8": 8, "fp4": 4, "int4": 4}
 DATAFLOWS = ("overlapped", "output-stationary", "weight-stationary")
 
 
@@ -39,6 +39,7 @@ class Compute(Part):
     int4_ops_per_cycle: Array | None = _matrix_rate("int4")
     exponentials_per_cycle: Array | None = quantity("rate", "exponential units", 1e-3, 1e8, default=None)
     short_tile_m: Array | None = quantity("count", "rows of the shortest matrix tile", 1, 2**18, default=None)
+    tf32_ops_per_cycle: Array | None = _matrix_rate("tf32")
     dataflow: str | None = choice("what stays in the matrix array", DATAFLOWS, default=None)
 
 

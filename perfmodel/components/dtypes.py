@@ -11,6 +11,7 @@ class DataType(NamedTuple):
 
 DATA_TYPES = {
     "fp32": DataType(4, ("fp32",)),
+    "tf32": DataType(4, ("tf32", "fp32")),  # stored as fp32, and multiplied with 10 bits of mantissa
     "bf16": DataType(2, ("fp16", "fp32")),
     "fp16": DataType(2, ("fp16", "fp32")),
     "fp8": DataType(1, ("fp8", "fp16", "fp32")),

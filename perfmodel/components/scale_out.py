@@ -8,7 +8,7 @@ from perfmodel.components.part import Part
 
 
 class ScaleOut(Part):
-    """A node is the devices that one `link` switch joins. Each device has a port of its own into a network that does
+    """A node is the devices that `link` joins. Each device has a port of its own into a network that does
     not block, and that carries its traffic while the link does.
     """
 

@@ -17,6 +17,7 @@ SEED = Quantity("count", "seeds", 0, 2**53)
 _TYPE_SPELLINGS = {
     "fp64": "float64|f64r?|double",
     "fp32": "float32|f32r?|float|single",
+    "tf32": "tensorfloat32|tfloat32|xf32",
     "fp16": "float16|f16r?|half",
     "bf16": "bfloat16|bf16r",
     "fp8": "(float8|fp8|f8)?(e4m3|e5m2)(fn|fnuz)?|float8|f8r?",

@@ -57,6 +57,7 @@ class DataSheet:
     memory: Memory | None = None
     tdp_w: float | None = None
     link_gb_s: float | None = None
+    link_topology: str | None = None
     host_gb_s: float | None = None
     devices_per_node: int | None = None
     network_gb_s: float | None = None
@@ -64,6 +65,10 @@ class DataSheet:
     die_mm2: float | None = None
     assumed: frozenset[str] = frozenset()
     """The keys whose figures are recalled or guessed, such as `clock_ghz` or `memory.stacks`."""
+    derived: frozenset[str] = frozenset()
+    """The keys whose figures were worked out from the others, such as the clock at which the peak rates hold."""
+    source: str = "the data sheet"
+    """Where the remaining figures were published."""
     die_links: Mapping[str, Figure] = field(default_factory=dict)
     """The template for what joins its dies, if it has several."""
 

@@ -29,8 +29,10 @@ class Draft:
         with located(key):
             value = QUANTITIES[path].checked(path, _rounded(path, value))
         detail = note and f": {note}"
-        if self.sheet.publishes(key):
-            self.figures[path] = Figure(value, "published", note=f"the data sheet{detail}")
+        if key in self.sheet.derived:
+            self.assume(path, value, None, f"derived from the sheet's other figures{detail}")
+        elif self.sheet.publishes(key):
+            self.figures[path] = Figure(value, "published", note=f"{self.sheet.source}{detail}")
         else:
             self.assume(path, value, around(value, factor), f"the sheet marks it as assumed{detail}")
 

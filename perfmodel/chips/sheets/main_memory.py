@@ -3,6 +3,7 @@
 import math
 
 from perfmodel.chips.chip import QUANTITIES
+from perfmodel.chips.origin import Figure
 from perfmodel.chips.sheets.data_sheet import Memory, MemoryStandard
 from perfmodel.chips.sheets.draft import Draft
 from perfmodel.components import ucie
@@ -56,6 +57,9 @@ def add_links(draft: Draft) -> None:
         if like.link is not None:
             rate_gb_s, note = float(like.link.bandwidth_gb_s), f"as on {draft.like_name}"
         draft.assume("link.bandwidth_gb_s", rate_gb_s, (PCIE_GB_S[0], 2 * rate_gb_s), note)
+    if sheet.link_topology is not None:
+        source = "published" if sheet.publishes("link_topology") else "assumed"
+        draft.figures["link.topology"] = Figure(sheet.link_topology, source, note=sheet.source)
     if sheet.host_gb_s is not None:
         draft.state("link.host_gb_s", sheet.host_gb_s, "host_gb_s", "each way")
     _add_network(draft)

@@ -63,7 +63,7 @@ class Rates:
         Narrow types cost in proportion to their width. One of 32 bits costs what it does in the vector unit.
         """
         bits, chip = compute.unit_bits(self.machine.units, dtype), self.machine.chip
-        if bits <= 16 or chip.power is None or chip.issue is not None:
+        if bits < 32 or chip.power is None or chip.issue is not None:
             return bits / 16
         return chip.power.vector_pj_per_op / larger(chip.power.matrix_pj_per_op, 1e-9)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from perfmodel.chips.chip import PARAMETERS
 from perfmodel.chips.sheets.data_sheet import SRAM, DataSheet, Memory
 from perfmodel.chips.sheets.on_chip import SHARED_LEVELS
 from perfmodel.components.compute import MATRIX_UNIT_BITS
@@ -45,6 +46,7 @@ _EXAMPLES = {
     "tflops": "tflops = { bf16 = 2250, fp8 = 4500 }",
     "memory": 'memory = { type = "HBM3E", bandwidth_gb_s = 7700, capacity_gib = 179 }',
 }
+_KEY_LISTS = ("assumed", "derived")
 _BINARY_OVER_DECIMAL = 1.08
 """Scratchpads may exceed a sheet's SRAM by so much, as it may have called GiB GB."""
 
@@ -88,7 +90,9 @@ def _read(key: str, entry: Any, beside: Path) -> Any:
         "cache_mib": lambda: tuple(read_value(key, each, _CACHE_MIB) for each in _as_list(entry)),
         "managed": lambda: _flag(key, entry),
         "memory.type": lambda: _memory_type(entry),
-        "assumed": lambda: [_our_spelling(as_text("each key in assumed", each)) for each in _as_list(entry)],
+        "source": lambda: as_text(key, entry),
+        "link_topology": lambda: read_value(key, entry, PARAMETERS["link.topology"]),
+        **dict.fromkeys(_KEY_LISTS, lambda: [_our_spelling(as_text(f"each key in {key}", e)) for e in _as_list(entry)]),
     }
     if key in others:
         return others[key]()
@@ -158,9 +162,9 @@ def _contradictions(keys: set[str], values: Mapping[str, Any]) -> Iterator[str]:
         yield f"cache_mib has {len(levels)} levels, and the limit is {len(SHARED_LEVELS)}."
     if any(nearer > further for nearer, further in itertools.pairwise(levels)):
         yield "cache_mib must go from the nearest level to the furthest, and none may be smaller than the one before."
-    for key in values.get("assumed", ()):
+    for listing, key in ((name, key) for name in _KEY_LISTS for key in values.get(name, ())):
         if key not in keys | {each.partition(".")[0] for each in keys}:
-            yield f"assumed: {unknown_name('key of this sheet', key, sorted(keys - {'assumed'}))}"
+            yield f"{listing}: {unknown_name('key of this sheet', key, sorted(keys - {*_KEY_LISTS}))}"
     if values.get("managed") is False and (values.get("memory.type") == SRAM or "memory" not in keys):
         yield "managed = false describes a cache, which needs DRAM behind it. Remove it."
     if values.get("memory.type") == SRAM:
@@ -201,9 +205,10 @@ def _sheet(values: Mapping[str, Any]) -> DataSheet:
         capacity_gb = _capacity_bytes(values) / 1e9
         memory = Memory(standard, capacity_gb, values.get("memory.bandwidth_gb_s"), values.get("memory.stacks"))
     return DataSheet(
-        **{key: value for key, value in values.items() if "." not in key and key != "assumed"},
+        **{key: value for key, value in values.items() if "." not in key and key not in _KEY_LISTS},
         tflops=tflops,
         memory=memory,
         assumed=frozenset(map(own_key, values.get("assumed", ()))),
+        derived=frozenset(map(own_key, values.get("derived", ()))),
         die_links=read_die_links(),
     )

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.chips.chip import Chip
+from perfmodel.chips.machine import Machine
 from perfmodel.components.dtypes import element_bytes
 from perfmodel.components.fields import choice
 from perfmodel.components.numerics import larger, round_down, smaller
@@ -61,16 +62,17 @@ class Conv(Workload):
 
     def lower(self, chip: Chip) -> Program:
         kernel = self._kernel()
+        product_type = "tf32" if self.dtype == "fp32" and Machine(chip).convolves_in_tf32 else self.dtype
         column = jax.tree.map(lambda each: jnp.asarray(each, float)[None], kernel)
         rows = KernelRows(column, jax.tree.map(jnp.zeros_like, column), jnp.ones(1))
         return Program(
             single_kernel("conv", TableRow(0), None),
-            roofline_ns(chip, {self.dtype: kernel.operations}, moved_bytes(kernel)),
+            roofline_ns(chip, {product_type: kernel.operations}, moved_bytes(kernel)),
             memory_bytes=moved_bytes(kernel),
             rates={"tflops": kernel.operations * 1e-12},
             valid=sum(jnp.asarray(broken) for broken, _ in self._rules()) == 0,
             placement=self.placement,
-            table=KernelTable({f"product {self.dtype}": rows}, 0.0),
+            table=KernelTable({f"product {product_type}": rows}, 0.0),
         )
 
     def check(self) -> None:
