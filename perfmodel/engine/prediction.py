@@ -69,7 +69,7 @@ class Prediction(Presentable, eqx.Module):
 def predict(chip: Chip, workload: Workload) -> Prediction:
     """Return how long `workload` takes on `chip`, and why."""
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((chip, workload))):
-        return _predict_one(chip, workload)
+        return _predict_one(chip, workload.as_if_given())
     prediction = predict_trusted(chip, workload)
     return dataclasses.replace(prediction, fits=prediction.fits & traced_in_bounds(chip, workload))
 

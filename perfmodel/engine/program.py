@@ -5,6 +5,7 @@ the number of dies can be traced. The stream's structure is static; sizes and re
 """
 
 import abc
+import copy
 import dataclasses
 import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -211,20 +212,37 @@ class Workload(eqx.Module):
     usual_target: ClassVar[str | None] = None
     """The measured column to take where a table has several."""
 
+    left_out: frozenset[str] = eqx.field(static=True, default=frozenset(), kw_only=True, repr=False)
+    """The arguments that were not given, and whose declared default is None. `__post_init__` may work such a default
+    out from other arguments, which may be traced or arrays, and every changed copy has it worked out again."""
+
     @abc.abstractmethod
     def lower(self, chip: Chip) -> Program:
         """The operators of this work, or the demand that it makes of `chip`."""
 
     def replace(self, changes: Mapping[str, Any]) -> Self:
-        """Return a copy with some arguments changed, and no others: a new `phase` keeps the token counts.
+        """Return a copy with some arguments changed.
+
+        Arguments that were given keep their values. A default that follows other arguments follows the new ones, so
+        the result is what `workload` makes of the changed arguments.
 
         Args:
             changes: New values by name, such as `{"batch": 16}`. They are checked as in `Chip.replace`.
         """
-        changed = dataclasses.replace(self, **checked_changes(changes, specs(self), f"{self.name} argument"))
+        changed = self.replace_trusted(checked_changes(changes, specs(self), f"{self.name} argument"))
         if not any(isinstance(value, jax.Array) for value in changes.values()):
             changed.check()
         return changed
+
+    def replace_trusted(self, changes: Mapping[str, Any]) -> Self:
+        """`replace` without its checks, for the values of a study or a table, which were checked when read."""
+        left_out = self.left_out.difference(changes)
+        return dataclasses.replace(self, left_out=left_out, **dict.fromkeys(left_out), **changes)
+
+    def as_if_given(self) -> Self:
+        """Return a copy whose defaults count as given, so that equal work shares one compiled program."""
+        object.__setattr__(given := copy.copy(self), "left_out", frozenset())
+        return given
 
     def __repr__(self) -> str:
         named = {key: getattr(getattr(self, key, None), "name", None) for key in ("model", "network")}

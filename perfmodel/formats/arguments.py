@@ -67,7 +67,7 @@ def as_workload(work: object) -> Workload:
 def arguments_to_rebuild(work: Workload) -> dict[str, Any]:
     """Return the arguments from which `build_workload` makes this concrete workload again, without reading a file."""
     read = {_argument_name(field): getattr(work, field) for field in _readers_of(type(work))}
-    plain = {name: value for name, value in arguments_of(work).items() if name in specs(work)}
+    plain = {name: value for name, value in arguments_of(work).items() if name in specs(work).keys() - work.left_out}
     return plain | {name: _AlreadyRead(value) for name, value in read.items() if value is not None}
 
 
@@ -103,7 +103,8 @@ def build_workload(
                 fields[field] = ways[given[0]](arguments[given[0]], beside, **options)
         if missing := [_argument_name(field) for field in required(kind) if field not in fields]:
             raise InputError(f"missing {', '.join(missing)}. Give {' '.join(f'{key}=...' for key in missing)}")
-        built = kind(**fields)
+        open_defaults = {name for name in known if kind.__dataclass_fields__[name].default is None}
+        built = kind(**fields, left_out=frozenset(open_defaults - fields.keys()))
         if check and not any(isinstance(value, jax.Array) for value in fields.values()):
             built.check()
         return built

@@ -101,7 +101,8 @@ def register_component(name: str, kind: type[Component]) -> None:
 def _check_class(kind: Any, base: type[Component | CustomWorkload]) -> None:
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise InputError(f"{quoted(kind)} is not a subclass of perfmodel.{base.__name__}.")
-    if plain := [field.name for field in dataclasses.fields(kind) if field.name not in specs(kind)]:
+    declared = {*specs(kind), *base.__dataclass_fields__}
+    if plain := [field.name for field in dataclasses.fields(kind) if field.name not in declared]:
         raise InputError(f"declare {kind.__name__}.{plain[0]} with perfmodel.parameter or perfmodel.choice.")
 
 

@@ -115,8 +115,17 @@ def row_layout(row: FullGrid, operations: Mapping[Axes, int]) -> RowLayout:
 
 def operations_by_axes(outcome: Callable[[Values], Any], paths: Sequence[str]) -> Counter[Axes]:
     """How many operations of one design depend on each set of axes. It guides the layout, and changes no result."""
+    return _traced(outcome, paths)[1]
+
+
+def axes_of_results(results: Callable[[Values], list[Array]], paths: Sequence[str]) -> list[Axes]:
+    """The axes on which each result depends."""
+    return _traced(results, paths)[0]
+
+
+def _traced(outcome: Callable[[Values], Any], paths: Sequence[str]) -> tuple[list[Axes], Counter[Axes]]:
     program = jax.make_jaxpr(lambda *values: outcome(dict(zip(paths, values, strict=True))))(*jnp.ones(len(paths)))
-    return _followed(program.jaxpr, [frozenset({path}) for path in paths])[1]
+    return _followed(program.jaxpr, [frozenset({path}) for path in paths])
 
 
 def _followed(program: Jaxpr, inputs: Sequence[Axes]) -> tuple[list[Axes], Counter[Axes]]:

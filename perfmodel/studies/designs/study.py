@@ -1,6 +1,6 @@
 """A study: chips to vary, the work that they run, and a goal."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from perfmodel.engine.program import RESOURCES, Workload
 from perfmodel.studies.designs.derive_table import Derivation
 from perfmodel.studies.designs.expression import Expression, round_up
 from perfmodel.studies.designs.goal import Goal
+from perfmodel.studies.designs.layout import axes_of_results
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX, Axis
 
 VERDICTS = ("fits", "within_standards", "bottleneck")
@@ -33,6 +34,17 @@ class Job(NamedTuple):
     def own(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Its arguments among `values`: `workload.NAME` is for every job with one, `workload.LABEL.NAME` for one."""
         return own_arguments(values, self.label, specs(self.workload))
+
+    def following(self, paths: Iterable[str]) -> dict[str, frozenset[str]]:
+        """Its defaults that follow some of these numeric paths, each with those that it follows."""
+        names = [name for name in sorted(self.workload.left_out) if isinstance(getattr(self.workload, name), Array)]
+
+        def defaults(values: Mapping[str, Array]) -> list[Array]:
+            changed = self.workload.replace_trusted(self.own(values))
+            return [getattr(changed, name) for name in names]
+
+        followed = axes_of_results(defaults, list(paths)) if names else []
+        return {name: each for name, each in zip(names, followed, strict=True) if each}
 
 
 def own_arguments(values: Mapping[str, Any], label: str, names: Any) -> dict[str, Any]:
@@ -56,7 +68,8 @@ class Variant:
         """Every number of the chip and the workloads by its path, with `values` laid over them."""
         found: dict[str, Any] = dict(self.chip.parameters())
         for job in reversed(self.jobs):
-            own = {name: getattr(job.workload, name) for name in specs(job.workload)} | job.own(values)
+            changed = job.workload.replace_trusted(given := job.own(values))
+            own = {name: getattr(changed, name) for name in specs(changed)} | given
             numbers = {name: value for name, value in own.items() if not isinstance(value, str | None)}
             for prefix in (WORKLOAD_PREFIX, f"{WORKLOAD_PREFIX}{job.label}."):
                 found |= {prefix + name: value for name, value in numbers.items()}

@@ -19,7 +19,7 @@ from perfmodel.formats.arguments import arguments_to_rebuild, build_workload, re
 from perfmodel.formats.chips.chip_file import load_chip_from
 from perfmodel.formats.documents import PathLike, as_table, dotted, find, read_toml, shipped, take_format_version
 from perfmodel.formats.values import SEED, read_value, read_values
-from perfmodel.studies.designs.derive_table import Derivation, read_derivations
+from perfmodel.studies.designs.derive_table import Derivation, in_order, read_derivations
 from perfmodel.studies.designs.goal_table import read_goal
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX, some_values
 from perfmodel.studies.designs.study import VERDICTS, Job, Study, Variant, own_arguments
@@ -166,8 +166,19 @@ def _variants(
             work = build_workload(entry.kind.name, numbers | entry.arguments | chosen, beside, check=not numbers)
             jobs.append(Job(work, entry.label, entry.weight))
         own = chip.replace({path: value for path, value in choices.items() if path in PARAMETERS})
-        variants.append(Variant(own, tuple(jobs), {path: str(value) for path, value in choices.items()}, derived))
+        ordered = in_order(derived, _following(jobs, derived))
+        variants.append(Variant(own, tuple(jobs), {path: str(value) for path, value in choices.items()}, ordered))
     return tuple(variants)
+
+
+def _following(jobs: list[Job], paths: Collection[str]) -> dict[str, list[str]]:
+    """The paths of the defaults that follow some of `paths`, each with those that it follows."""
+    return {
+        prefix + name: sorted(followed)
+        for job in reversed(jobs if paths else [])
+        for name, followed in job.following(paths).items()
+        for prefix in (WORKLOAD_PREFIX, f"{WORKLOAD_PREFIX}{job.label}.")
+    }
 
 
 def _metrics(variants: tuple[Variant, ...], varied: Varied) -> tuple[str, ...]:

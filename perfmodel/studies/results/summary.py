@@ -19,7 +19,7 @@ from perfmodel.engine.program import Workload
 from perfmodel.formats.arguments import arguments_of
 from perfmodel.studies.designs.goal_table import describe_goal
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX, Axis, Span, some_values
-from perfmodel.studies.designs.study import Study
+from perfmodel.studies.designs.study import Job, Study
 from perfmodel.studies.results.reasons import reasons
 from perfmodel.studies.results.single_designs import SingleDesigns
 from perfmodel.studies.whatif.context import context
@@ -38,10 +38,10 @@ def describe_study(study: Study, axes: Mapping[str, Axis]) -> dict[str, Any]:
         for variant in study.variants
         for job in variant.jobs
         for name, value in vars(job.workload).items()
-        if name not in specs(job.workload)
+        if name not in {*specs(job.workload), "left_out"}
     ]
     structure += [repr(first.chip.floorplan)] if first.chip.floorplan else []
-    workloads = [{"name": job.workload.name, **arguments_of(job.workload)} for job in first.jobs]
+    workloads = [_describe_workload(job, [*axes, *first.derived]) for job in first.jobs]
     described = {
         "parameters": {path: figure.value for path, figure in figures_of(first.chip).items()},
         "workload": workloads[0],
@@ -57,6 +57,12 @@ def describe_study(study: Study, axes: Mapping[str, Axis]) -> dict[str, Any]:
             {"label": job.label, "weight": job.weight} | each for job, each in zip(first.jobs, workloads, strict=True)
         ]
     return described
+
+
+def _describe_workload(job: Job, paths: Sequence[str]) -> dict[str, Any]:
+    """A default that follows one of `paths` has no single value, and is left out."""
+    following, arguments = job.following(paths), arguments_of(job.workload)
+    return {"name": job.workload.name} | {name: value for name, value in arguments.items() if name not in following}
 
 
 def study_context(

@@ -1,6 +1,5 @@
 """A table's rows as batches, each of which is one `vmap` over `predict`."""
 
-import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -61,7 +60,7 @@ class Compared(NamedTuple):
 def compare_row(chip: Chip, rows: Rows, row: dict[str, Array], measured: Array) -> Compared:
     chip = chip.replace({name: value for name, value in row.items() if name in PARAMETERS})
     arguments = {name: value for name, value in row.items() if name not in PARAMETERS}
-    workload = dataclasses.replace(rows.workload, **arguments)
+    workload = rows.workload.replace_trusted(arguments)
     prediction, metric = predict_trusted(chip, workload), rows.target.metric
     if metric == "time_s":
         ratio = prediction.time_s / measured
@@ -89,8 +88,7 @@ def compare_row(chip: Chip, rows: Rows, row: dict[str, Array], measured: Array) 
 def _cold_roofline_s(chip: Chip, workload: Workload, prediction: Prediction) -> Array:
     if getattr(workload, "warm_copies", None) is None:
         return prediction._roofline_s
-    cold: dict[str, Any] = {"warm_copies": None}
-    return jnp.asarray(dataclasses.replace(workload, **cold).lower(chip).roofline_ns * 1e-9)
+    return jnp.asarray(workload.replace_trusted({"warm_copies": None}).lower(chip).roofline_ns * 1e-9)
 
 
 def _compare_first_token(chip: Chip, workload: Any, prediction: Prediction, measured: Array) -> Compared:
@@ -184,10 +182,15 @@ def choices_of(workload: Workload) -> dict[str, str]:
 
 def numbers_of(rows: Rows) -> dict[str, np.ndarray]:
     """Every numeric argument for every row, given or not, and the parameters that the rows set."""
-    constants = {name: plain_number(leaf) for name, leaf in vars(rows.workload).items() if isinstance(leaf, jax.Array)}
+    own = {name: values for name, values in rows.columns.items() if name in specs(rows.workload)}
+    arguments = {
+        name: leaf if leaf.ndim else plain_number(leaf)
+        for name, leaf in vars(rows.workload.replace_trusted(own)).items()
+        if isinstance(leaf, jax.Array)
+    }
     return {
         name: np.broadcast_to(each, rows.measured.shape)
-        for name, each in (constants | rows.columns).items()
+        for name, each in (arguments | rows.columns).items()
         if name != "geometry"
     }
 
