@@ -137,7 +137,16 @@ def costed_demand(pricing: Pricing, demand: Demand) -> tuple[Stage, Usage]:
 
 
 def _costed_first(pricing: Pricing, mapper: _Mapper, rows: Sequence[Row], usage: Usage) -> tuple[Usage, list[Stage]]:
-    """The rows' stages, and `usage` with theirs added."""
+    """The rows' stages, and `usage` with theirs added. A kernel that stands in several rows is costed once."""
+    keys, distinct = [(id(row.kernel), id(row.footprint)) for row in rows], dict[tuple[int, int], Row]()
+    for key, row in zip(keys, rows, strict=True):
+        distinct[key] = row._replace(repeats=distinct[key].repeats + row.repeats) if key in distinct else row
+    usage, stages = _costed_each(pricing, mapper, list(distinct.values()), usage)
+    stage_of = dict(zip(distinct, stages, strict=True))
+    return usage, [stage_of[key] for key in keys]
+
+
+def _costed_each(pricing: Pricing, mapper: _Mapper, rows: Sequence[Row], usage: Usage) -> tuple[Usage, list[Stage]]:
     if len(rows) == 1:
         stage, used = _costed(pricing, mapper, _bound(pricing, mapper, rows[0]))
         return added(usage, rows[0].repeats, used), [stage]

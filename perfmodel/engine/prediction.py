@@ -155,10 +155,10 @@ def _operator_times_ns(program: Program, run: Run) -> Array:
 
 
 def _call_times_ns(program: Program, run: Run) -> list[Array]:
-    times_ns = [jnp.zeros(())] * max(len(program.calls), 1)
-    for step, added_ns in zip(run.steps, jnp.unstack(run.added_ns()), strict=True):
-        times_ns[run.calls[step.block][0]] += program.blocks[step.block].repeats * added_ns
-    return [each * run.stretch for each in times_ns]
+    blocks = np.array([step.block for step in run.steps])
+    steps_ns = run.added_ns() * jnp.asarray([block.repeats for block in program.blocks])[blocks]
+    calls = np.array([call for call, _ in run.calls])[blocks]
+    return [steps_ns[calls == call].sum() * run.stretch for call in range(max(len(program.calls), 1))]
 
 
 def longest_held(busy_ns: dict[str, Scalar]) -> Array:

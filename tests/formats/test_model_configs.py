@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import jax
 import pytest
 
 import perfmodel as pm
@@ -144,3 +145,20 @@ def test_chunks_shared_caches_and_compression_cap_the_cache():
     compressed |= {"q_lora_rank": 64, "o_lora_rank": 64, "o_groups": 2, "compress_ratios": [0, 4, 128, 0]}
     compressed |= {"index_n_heads": 4, "index_head_dim": 128, "index_topk": 512}
     assert cache_elements(compressed) == 512 * (4 * 128 + 4096 / 4 + 4096 / 128) + 128 * 4096 / 4
+
+
+def test_layers_that_all_differ_in_width_add_nothing_to_compile():
+    def step(layers):
+        widths = [2048 + 64 * place for place in range(layers)]
+        return pm.workload("llm-step", model=LLAMA | {"num_hidden_layers": layers, "intermediate_size": widths})
+
+    chip = pm.load_chip("h200")
+    few, many = (str(jax.make_jaxpr(pm.predict)(chip, step(layers))).count(" = ") for layers in (8, 800))
+    assert many < 1.01 * few
+    in_matrices = 800 * A + 3 * 1024 * (800 * 2048 + 64 * 799 * 400) + 1024 * 8000
+    found = pm.predict(chip, step(800))
+    attention_operations = 800 * 4 * 1024 * 1025
+    assert found.metrics["tflops"] * found.time_s == pytest.approx(
+        (2 * in_matrices + attention_operations) / 1e12, 1e-3
+    )
+    assert step(800).exact_counts()["weight_bytes"] == 2 * (in_matrices + 1024 * 8000 + 1601 * 1024)

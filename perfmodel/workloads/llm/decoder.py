@@ -1,11 +1,12 @@
 """The shape of a decoder: a list of layers between an embedding and a head."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from perfmodel.workloads.llm.layers import Experts, Format, Layer, Matrix, Part
+from perfmodel.workloads.llm.layers import Experts, Format, Heads, Layer, Matrix, Part
 
 
 class Checkpoint(NamedTuple):
@@ -41,6 +42,31 @@ class Decoder:
         for place, layer in enumerate(self.layers):
             places.setdefault(layer, []).append(place)
         return {layer: tuple(each) for layer, each in places.items()}
+
+    @functools.cached_property
+    def mixer_kinds(self) -> Counter[Layer]:
+        """Each distinct attention or recurrence, as a layer without other parts, and how many layers have it."""
+        return Counter(Layer(layer.heads, None, layer.recurrent) for layer in self.layers)
+
+    @functools.cached_property
+    def pooled_matrices(self) -> list[tuple[Matrix, Heads | None]]:
+        """The layers' matrices, with those that differ only in width joined side by side into one.
+
+        A sum of weights or operations over these has few terms to compile, however many widths the layers have.
+        One that projects keys and values comes with its heads.
+        """
+        widths = Counter[tuple[Matrix, Heads | None]]()
+        for layer, places in self.layer_kinds.items():
+            for each in layer.matrices(self.hidden):
+                if each.kv_outputs or each.split == "inputs":
+                    key = each._replace(inputs=0), layer.heads if each.kv_outputs else None
+                    widths[key] += len(places) * each.inputs
+                else:
+                    widths[each._replace(outputs=0), None] += len(places) * each.outputs
+        return [
+            (each._replace(inputs=each.inputs or width, outputs=each.outputs or width), heads)
+            for (each, heads), width in widths.items()
+        ]
 
     @property
     def embedding(self) -> Matrix:

@@ -1,5 +1,6 @@
 """One forward pass as blocks of operators."""
 
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -76,8 +77,12 @@ class Forward:
         self.least_bytes: Scalar = 0.0
         """Useful operations, and weights and caches that are read, of one device of each pipeline stage."""
         self.experts_read: Scalar = 0.0
-        self._layers = 1
+        # Layers that differ in one part share the operators of the others, which are then compiled once.
+        self._attention = functools.cache(functools.partial(attention_operators, shard, tokens))
+        self._recurrence = functools.cache(functools.partial(recurrence_operator, shard, tokens))
+        self._product, self._experts_reached = functools.cache(self._new_product), functools.cache(self._reached)
         self.blocks = tuple(block._replace(footprint=self.footprint) for block in self._blocks())
+        self._count_useful_work()
 
     @property
     def operations(self) -> Scalar:
@@ -90,20 +95,16 @@ class Forward:
         # The Command Processor finds where each sequence's cache lies.
         blocks = [Block("call", {"launch": launch}), Block("input", {"embedding": [looked_up, _DECISION]})]
         for number, (layer, places) in enumerate(model.layer_kinds.items(), 1):
-            self._layers = len(places)
             name = "layer" if len(model.layer_kinds) == 1 else f"layer kind {number}"
             blocks.append(Block(name, self._layer(layer), float(len(places)), places))
-        self._layers = 1
         if not is_one(shard.pp):
             sent = Collective("all_gather", 2 * self._rows * self._row_bytes, 2.0, shard.stage_devices)
             blocks.append(Block(PIPELINE, {"pipeline_send": sent}, shard.pp - 1))
-        # Prefill needs logits for the last token of each sequence only.
-        logit_rows = self._rows if self._tokens.decoding else self._sequences
         head: Named = {
             "output_reduce": self._reduce,
             "output_norm": self._norm,
-            "lm_head": self._product(model.lm_head, rows=logit_rows),
-            "sync": [DieSum(), HostCopy(logit_rows * TOKEN_BYTES, to_device=False)],
+            "lm_head": self._product(model.lm_head),
+            "sync": [DieSum(), HostCopy(self._rows_of(model.lm_head) * TOKEN_BYTES, to_device=False)],
         }
         return [*blocks, Block("output", head)]
 
@@ -118,18 +119,14 @@ class Forward:
             "attention_norm" if mixes else "ffn_norm": [_LAYER_GAPS, self._norm],
         }
         if layer.heads is not None:
-            mixer = attention_operators(self._shard, self._tokens, layer.heads)
+            mixer = self._attention(layer.heads)
             mixing: Named = {**mixer}
             if "indexer" in mixer:
                 mixing["indexer"] = [mixer["indexer"], *[_DECISION] * INDEXER_HELPERS]
             named |= self._mixer([each for each in matrices if each.part == "attention"], mixing, layer.heads)
-            for each in mixer.values():
-                keys = each.cached_tokens + each.new_tokens
-                self._count(each.product_dtype, each.operations, each.cache_bytes_per_token * keys)
         if layer.recurrent is not None:
-            scan = recurrence_operator(self._shard, self._tokens, layer)
+            scan = self._recurrence(Layer(None, None, layer.recurrent))
             named |= self._mixer([each for each in matrices if each.part == "recurrence"], {"recurrence": scan}, None)
-            self.least_bytes += self._layers * scan.state_bytes
         if mixes and layer.ffn is not None:
             named |= {"attention_reduce": self._reduce, "ffn_norm": self._norm}
         for matrix in (each for each in matrices if each.part not in ("attention", "recurrence")):
@@ -143,20 +140,27 @@ class Forward:
 
     def _mixer(self, matrices: list[Matrix], mixing: Named, heads: Heads | None) -> Named:
         """The matrices whose inputs the devices share out come after the mixing, and the others before."""
-        named, tokens = Named(), self._tokens
+        named = Named()
         for matrix in matrices:
-            # Prefill expands the cached latents too. Decode folds that matrix into the queries and the results.
-            expands = matrix.name == "kv_up" and not tokens.decoding
-            rows = self._sequences * (tokens.cached + tokens.new) if expands else self._rows
             named |= mixing if matrix.split == "inputs" else {}
-            named[matrix.name] = self._product(matrix, heads, rows)
+            named[matrix.name] = self._product(matrix, heads)
         return named
 
-    def _product(self, matrix: Matrix, heads: Heads | None = None, rows: Scalar | None = None) -> Contraction:
+    def _rows_of(self, matrix: Matrix) -> Scalar:
+        """Prefill needs logits for the last token of each sequence only, and expands the cached latents too.
+
+        Decode folds the matrix that expands them into the queries and the results.
+        """
+        tokens = self._tokens
+        if tokens.decoding or matrix.name not in ("lm_head", "kv_up"):
+            return self._rows
+        return self._sequences if matrix.name == "lm_head" else self._sequences * (tokens.cached + tokens.new)
+
+    def _new_product(self, matrix: Matrix, heads: Heads | None = None) -> Contraction:
         (inputs, outputs), stored = self._shard.shape(matrix, heads), self._shard.format_of(matrix)
         activated = matrix.part == "ffn" and matrix.split == "outputs"
-        product = Contraction(
-            self._rows if rows is None else rows, outputs, inputs, stored.inputs, stored.weights,
+        return Contraction(
+            self._rows_of(matrix), outputs, inputs, stored.inputs, stored.weights,
             split="depth" if matrix.split == "inputs" else "columns",
             output_share=0.5 if "gate_up" in matrix.name else 1.0,
             epilogue_ops=GATE_OPS if activated else float(matrix.part == "lm_head"),
@@ -164,31 +168,36 @@ class Forward:
             quantises="in a step" if element_bytes(stored.inputs) < 1 else "no",
             stored_bytes=stored.weight_bytes,
         )  # fmt: skip
-        self._count(product.dtype, product.operations, product.weight_bytes)
-        return product
 
-    def _experts(self, layer: Layer, matrix: Matrix) -> Named:
-        """Each token picks k of E experts at random, and only those that some token reaches are read.
+    def _reached(self, number: int, top_k: int) -> tuple[Scalar, Scalar, Scalar]:
+        """Return all tokens of the pass, the rows that the busiest device's experts take, and how many it reads.
+
+        Each token picks k of E experts at random, and only those that some token reaches are read.
 
         The busiest device reads z deviations more than the mean, with z the expected largest of `ep` normal values.
-        Their weights wait for the router, so they cannot be fetched early.
         """
-        assert layer.ffn is not None and layer.ffn.experts is not None
-        shard, (number, top_k, *_) = self._shard, layer.ffn.experts
+        shard = self._shard
         tokens, held = self._tokens.batch * self._tokens.new, shard.held_experts(number)
         missed = missed_share(tokens, top_k, number, self._traffic.skew)
         reached = held * (1 - missed)
         if not is_one(shard.ep):
             spread = jnp.sqrt(reached * missed + 1e-12) * expected_largest(shard.ep)
             reached = smaller(larger(reached + spread, 1.0), smaller(held, tokens * top_k))
-        hidden, outputs = shard.shape(matrix)
+        return tokens, larger(tokens * top_k / shard.ep, reached), reached
+
+    def _experts(self, layer: Layer, matrix: Matrix) -> Named:
+        """Their weights wait for the router, so they cannot be fetched early."""
+        assert layer.ffn is not None and layer.ffn.experts is not None
+        shard, (number, top_k, *_) = self._shard, layer.ffn.experts
+        (tokens, rows, reached), (hidden, outputs) = self._experts_reached(number, top_k), shard.shape(matrix)
         types, matrices = shard.format_of(matrix), 2 + layer.ffn.gated
         batch = ExpertBatch(
-            tokens, larger(tokens * top_k / shard.ep, reached), reached, hidden, outputs / matrices,
+            tokens, rows, reached, hidden, outputs / matrices,
             types.inputs, types.weights, gated=layer.ffn.gated, stored_bytes=types.weight_bytes,
             helper_share=self._traffic.helper_share,
         )  # fmt: skip
-        self._count(wider(types.inputs, types.weights), batch.operations, reached * batch.expert_bytes)
+        layers = len(shard.model.layer_kinds[layer])
+        self._count(layers, wider(types.inputs, types.weights), batch.operations, reached * batch.expert_bytes)
         self.experts_read = reached
         named: Named = {"experts": [*batch.contractions("activation")]}
         if is_one(shard.ep):
@@ -201,6 +210,20 @@ class Forward:
         )
         return {"expert_dispatch": dispatch, **named, "expert_combine": combine}
 
-    def _count(self, dtype: str, operations: Scalar, least_bytes: Scalar) -> None:
-        self.operations_by_type[dtype] = self.operations_by_type.get(dtype, 0.0) + self._layers * operations
-        self.least_bytes += self._layers * least_bytes
+    def _count_useful_work(self) -> None:
+        """Count all but the experts, which `_experts` counts."""
+        model = self._shard.model
+        for matrix, heads in (*model.pooled_matrices, (model.lm_head, None)):
+            if matrix.part != "experts":
+                product = self._product(matrix, heads)
+                self._count(1, product.dtype, product.operations, product.weight_bytes)
+        for layer, layers in model.mixer_kinds.items():
+            for each in self._attention(layer.heads).values() if layer.heads else ():
+                keys = each.cached_tokens + each.new_tokens
+                self._count(layers, each.product_dtype, each.operations, each.cache_bytes_per_token * keys)
+            if layer.recurrent is not None:
+                self.least_bytes += layers * self._recurrence(layer._replace(heads=None)).state_bytes
+
+    def _count(self, layers: int, dtype: str, operations: Scalar, least_bytes: Scalar) -> None:
+        self.operations_by_type[dtype] = self.operations_by_type.get(dtype, 0.0) + layers * operations
+        self.least_bytes += layers * least_bytes

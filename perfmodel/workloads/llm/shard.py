@@ -95,11 +95,8 @@ class Shard(NamedTuple):
     def weight_bytes(self) -> Scalar:
         model = self.model
         in_layers = sum(
-            len(places)
-            * self.matrix_bytes(matrix, layer.heads)
-            * (self.held_experts(matrix.copies) if matrix.copies > 1 else 1)
-            for layer, places in model.layer_kinds.items()
-            for matrix in layer.matrices(model.hidden)
+            self.matrix_bytes(matrix, heads) * (self.held_experts(matrix.copies) if matrix.copies > 1 else 1)
+            for matrix, heads in model.pooled_matrices
         )
         small_bytes = model.small_parameters * result_bytes(self.types.weights)
         head_bytes, embedding_bytes = self.matrix_bytes(model.lm_head), self.matrix_bytes(model.embedding)
@@ -124,12 +121,10 @@ class Shard(NamedTuple):
     def cache_bytes(self, tokens: Scalar) -> Scalar:
         """Of one sequence, with its recurrent state."""
         total_bytes: Scalar = 0.0
-        for layer, places in self.model.layer_kinds.items():
+        for layer, layers in self.model.mixer_kinds.items():
             if layer.heads is not None and layer.heads.keys != "borrowed":
-                total_bytes += self._cache_elements(layer.heads, tokens) * (
-                    len(places) * element_bytes(self.types.cache)
-                )
-            total_bytes = plus(total_bytes, len(places), self.state_bytes(layer))
+                total_bytes += self._cache_elements(layer.heads, tokens) * (layers * element_bytes(self.types.cache))
+            total_bytes = plus(total_bytes, layers, self.state_bytes(layer))
         return total_bytes * self._layers_share
 
     @property
