@@ -229,9 +229,11 @@ class Workload(eqx.Module):
         Args:
             changes: New values by name, such as `{"batch": 16}`. They are checked as in `Chip.replace`.
         """
-        changed = self.replace_trusted(checked_changes(changes, specs(self), f"{self.name} argument"))
-        if not any(isinstance(value, jax.Array) for value in changes.values()):
-            changed.check()
+        with jax.ensure_compile_time_eval():  # plain numbers can be checked inside a caller's `jax.jit` too
+            changed = self.replace_trusted(checked_changes(changes, specs(self), f"{self.name} argument"))
+            is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(changed))
+            if not (is_traced or any(isinstance(value, jax.Array) for value in changes.values())):
+                changed.check()
         return changed
 
     def replace_trusted(self, changes: Mapping[str, Any]) -> Self:

@@ -104,9 +104,10 @@ def build_workload(
         if missing := [_argument_name(field) for field in required(kind) if field not in fields]:
             raise InputError(f"missing {', '.join(missing)}. Give {' '.join(f'{key}=...' for key in missing)}")
         open_defaults = {name for name in known if kind.__dataclass_fields__[name].default is None}
-        built = kind(**fields, left_out=frozenset(open_defaults - fields.keys()))
-        if check and not any(isinstance(value, jax.Array) for value in fields.values()):
-            built.check()
+        with jax.ensure_compile_time_eval():  # plain numbers can be checked inside a caller's `jax.jit` too
+            built = kind(**fields, left_out=frozenset(open_defaults - fields.keys()))
+            if check and not any(isinstance(value, jax.Array) for value in fields.values()):
+                built.check()
         return built
 
 

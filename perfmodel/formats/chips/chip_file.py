@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
+
 from perfmodel.chips.budget import BUDGET_COMPONENTS
 from perfmodel.chips.chip import COMPONENTS, PARAMETERS, Chip, component_of, ignored_terms, origin_of, with_origin
 from perfmodel.chips.fit_record import FitRecord, refit_advice
@@ -74,6 +76,11 @@ def as_chip(chip: ChipLike) -> Chip:
 def load_chip_from(beside: Path, chip: object, software: object = None) -> Chip:
     """As `load_chip`, with relative paths starting from the folder `beside`."""
     load_plugins()
+    with jax.ensure_compile_time_eval():  # a file's values stay concrete inside a caller's `jax.jit`
+        return _loaded(beside, chip, software)
+
+
+def _loaded(beside: Path, chip: object, software: object) -> Chip:
     if isinstance(chip, Chip):
         own_profiles = origin_of(chip).own_profiles
         return chip if software is None else with_software(chip, find_profile(software, own_profiles, beside))
