@@ -4,6 +4,7 @@ The names in `__all__` are the public interface, and so are those of `perfmodel.
 Each name is imported on first use, so that `perfmodel --help` never loads JAX.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -82,7 +83,10 @@ def __getattr__(name: str) -> Any:
         return import_module("perfmodel.parts")
     if name not in _MODULES:
         raise AttributeError(f"module 'perfmodel' has no attribute {name!r}")
-    return getattr(import_module(f"perfmodel.{_MODULES[name]}"), name)
+    if (module := f"perfmodel.{_MODULES[name]}") not in sys.modules:
+        with import_module("perfmodel.interrupts").interruptible():  # importing JAX takes seconds
+            import_module(module)
+    return getattr(import_module(module), name)
 
 
 def __dir__() -> list[str]:

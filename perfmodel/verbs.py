@@ -9,6 +9,7 @@ from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError
 from perfmodel.formats.arguments import as_workload
 from perfmodel.formats.chips.chip_file import ChipLike, as_chip
+from perfmodel.interrupts import interruptible
 from perfmodel.studies.whatif import compare as comparing
 from perfmodel.studies.whatif import explain as explaining
 from perfmodel.studies.whatif import interval as intervals
@@ -16,6 +17,7 @@ from perfmodel.studies.whatif import interval as intervals
 WorkloadLike = Workload | dict[str, Any] | str
 
 
+@interruptible()
 def predict(chip: ChipLike, workload: WorkloadLike) -> prediction.Prediction:
     """Predict how long a workload takes on a chip, and what limits it.
 
@@ -31,6 +33,7 @@ def predict(chip: ChipLike, workload: WorkloadLike) -> prediction.Prediction:
     return prediction.predict(as_chip(chip), as_workload(workload))
 
 
+@interruptible()
 def interval(chip: ChipLike, workload: WorkloadLike) -> intervals.Interval:
     """Find the range in which nine of ten measurements should fall, and what makes it that wide.
 
@@ -41,6 +44,7 @@ def interval(chip: ChipLike, workload: WorkloadLike) -> intervals.Interval:
     return intervals.interval(as_chip(chip), as_workload(workload))
 
 
+@interruptible()
 def explain(chip: ChipLike, workload: WorkloadLike) -> explaining.Explanation:
     """Rank a chip's parameters by their effect on the time, and find how far each helps and at what price.
 
@@ -51,6 +55,7 @@ def explain(chip: ChipLike, workload: WorkloadLike) -> explaining.Explanation:
     return explaining.explain(as_chip(chip), as_workload(workload))
 
 
+@interruptible()
 def compare(chips: Sequence[ChipLike], workload: WorkloadLike) -> list[comparing.Comparison]:
     """Compare each chip with the first, and attribute the difference in time to their parameters.
 

@@ -7,6 +7,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "perfmodel"
 LAYERS = [
     "errors",
+    "interrupts",
     "presentable",
     "components",
     "chips",
@@ -68,5 +69,5 @@ def test_the_model_does_no_input_or_output():
     assert [
         module
         for module, names in IMPORTS.items()
-        if 1 <= layer_of(module) <= LAYERS.index("workloads") and names & outside
+        if LAYERS.index("presentable") <= layer_of(module) <= LAYERS.index("workloads") and names & outside
     ] == []

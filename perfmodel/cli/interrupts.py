@@ -3,14 +3,13 @@
 import os
 import signal
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from types import FrameType
+
+from perfmodel.interrupts import interruptible
 
 ABORTED = 1
 """The exit status that click gives."""
-_RETRY_S = 0.05
 
 
 @contextmanager
@@ -20,42 +19,13 @@ def exiting_on_interrupt() -> Iterator[None]:
     An interrupted compilation goes on in one of XLA's threads. The shutdown would free the backend under it, which
     ends in a segmentation fault.
     """
-    interrupts, earlier_hook = 0, sys.unraisablehook
-
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        nonlocal interrupts
-        interrupts += 1
-        raise KeyboardInterrupt
-
-    def repeat(dropped: int) -> None:
-        """Only the latest interrupt, as two would cut the tidying short."""
-        if dropped == interrupts:
-            os.kill(os.getpid(), signal.SIGINT)
-
-    def raise_again(unraisable: "sys.UnraisableHookArgs") -> None:
-        """Python drops an exception inside a garbage collector's callback, and JAX has one."""
-        if unraisable.exc_type is KeyboardInterrupt:
-            threading.Timer(_RETRY_S, repeat, (interrupts,)).start()
-        else:
-            earlier_hook(unraisable)
-
-    # A job that a shell starts in the background ignores the signal, and a program that calls us may handle it.
-    if threading.current_thread() is not threading.main_thread() or (
-        signal.getsignal(signal.SIGINT) is not signal.default_int_handler
-    ):
-        yield
-        return
-    signal.signal(signal.SIGINT, interrupt)
-    sys.unraisablehook = raise_again
-    try:
-        yield
-    except BaseException as error:
-        if interrupts:
-            _exit_now(announced=isinstance(error, SystemExit))
-        raise
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        sys.unraisablehook = earlier_hook
+    with interruptible() as interrupts:
+        try:
+            yield
+        except BaseException as error:
+            if interrupts.count:
+                _exit_now(announced=isinstance(error, SystemExit))
+            raise
 
 
 def _exit_now(*, announced: bool) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import tomlkit
 
 from perfmodel.chips.chip import Chip, origin_of
@@ -16,6 +17,7 @@ from perfmodel.formats.chips.chip_file import CHIP_PRESETS, load_chip
 from perfmodel.formats.chips.chip_writer import chip_text
 from perfmodel.formats.chips.sheet_file import read_sheet, sheet_of
 from perfmodel.formats.documents import PathLike, find
+from perfmodel.interrupts import interruptible
 
 
 def measured_presets() -> list[Chip]:
@@ -26,6 +28,7 @@ def measured_presets() -> list[Chip]:
     return [chip for chip in map(load_chip, CHIP_PRESETS) if has_own_kernel_fit(chip) and chip.niu is None]
 
 
+@interruptible()
 def new_chip(sheet: PathLike | Mapping[str, Any]) -> Chip:
     """Make a whole chip from its data sheet, as `perfmodel new` does. The nearest fitted preset lends the rest.
 
@@ -33,8 +36,11 @@ def new_chip(sheet: PathLike | Mapping[str, Any]) -> Chip:
         sheet: A data sheet's TOML file, or the same as a dict. It needs `cores`, `clock_ghz`, `tflops` and `memory`.
     """
     if isinstance(sheet, Mapping):
-        return chip_and_lender(sheet_of({"name": "custom", **sheet}, Path("sheet")))[0]
-    return chip_and_lender(read_sheet(find("data sheet", sheet, {})))[0]
+        read = sheet_of({"name": "custom", **sheet}, Path("sheet"))
+    else:
+        read = read_sheet(find("data sheet", sheet, {}))
+    with jax.ensure_compile_time_eval():  # a sheet's values stay concrete inside a caller's `jax.jit`
+        return chip_and_lender(read)[0]
 
 
 def chip_and_lender(sheet: DataSheet) -> tuple[Chip, Chip]:

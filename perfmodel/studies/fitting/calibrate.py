@@ -8,11 +8,13 @@ from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError
 from perfmodel.formats.chips.chip_file import ChipLike, as_chip
 from perfmodel.formats.documents import PathLike
+from perfmodel.interrupts import interruptible
 from perfmodel.studies.fitting.recipe_file import load_recipe, single_recipe
 from perfmodel.studies.fitting.run import Calibration, run_recipe
 from perfmodel.studies.fitting.solver import Progress
 
 
+@interruptible()
 def calibrate(
     chip: ChipLike,
     workload: str | Workload | None = None,

@@ -21,6 +21,7 @@ from perfmodel.formats.documents import PathLike
 from perfmodel.formats.tables.measurements import Measurements, Selection, load_measurements
 from perfmodel.formats.tables.table_writer import write_rows
 from perfmodel.formats.values import read_value
+from perfmodel.interrupts import interruptible
 from perfmodel.presentable import Presentable
 from perfmodel.studies.designs.study_file import load_study
 from perfmodel.studies.fitting.questions import study_slopes, workload_slopes
@@ -70,6 +71,7 @@ class Suggestion(Presentable):
         write_rows(self._rows, Path(path))
 
 
+@interruptible()
 def suggest(
     chip: ChipLike,
     workload: str | Workload,

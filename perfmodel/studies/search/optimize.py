@@ -13,6 +13,7 @@ from perfmodel.components.fields import Quantity
 from perfmodel.errors import InputError
 from perfmodel.formats.documents import PathLike
 from perfmodel.formats.values import SEED, read_value
+from perfmodel.interrupts import interruptible
 from perfmodel.presentable import Presentable
 from perfmodel.studies.designs.evaluator import Columns, joined, rows_of
 from perfmodel.studies.designs.goal import Goal
@@ -70,6 +71,7 @@ class OptimizeResult(Presentable):
     """The columns that the goal minimises or maximises."""
 
 
+@interruptible()
 def optimize(
     study: PathLike | Mapping[str, Any],
     out: PathLike | None = None,

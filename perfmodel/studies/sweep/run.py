@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from perfmodel.errors import InputError
 from perfmodel.formats.documents import PathLike
 from perfmodel.formats.plugins import REGISTERED
+from perfmodel.interrupts import interruptible
 from perfmodel.presentable import Presentable
 from perfmodel.studies.designs.evaluator import Columns, joined
 from perfmodel.studies.designs.study import Study
@@ -78,6 +79,7 @@ Progress = Callable[[int, int], None]
 Plotter = Callable[[Study, Tally, Mapping[str, Any], Path], None]
 
 
+@interruptible()
 def sweep(
     study: PathLike | Mapping[str, Any],
     out: PathLike | None = None,

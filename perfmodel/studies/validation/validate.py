@@ -15,6 +15,7 @@ from perfmodel.formats.chips.profile_file import chip_running
 from perfmodel.formats.documents import PathLike
 from perfmodel.formats.tables.measured_column import OWN_SCATTER, Target
 from perfmodel.formats.tables.measurements import Measurements, Selection, load_measurements
+from perfmodel.interrupts import interruptible
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX
 from perfmodel.studies.validation.batches import Batch, batches_of, compare, numbers_of, runnable_rows
 from perfmodel.studies.validation.errors_by_row import RowResults, Validation, summarised
@@ -22,6 +23,7 @@ from perfmodel.studies.whatif.interval import Widths, widths
 from perfmodel.studies.whatif.trust import calibration_notes, outside_calibration, provenance_notes
 
 
+@interruptible()
 def validate(
     chip: ChipLike,
     workload: str | Workload,
