@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from budget_tables import with_budget
+from folders import HERE, RECIPES
 
 import perfmodel as pm
 from perfmodel.chips.chip import origin_of, with_origin
@@ -16,8 +17,7 @@ from perfmodel.chips.software import work_kind_of
 from perfmodel.formats.chips.profile_file import read_profile, with_software
 from perfmodel.formats.chips.sheet_file import read_sheet
 
-HERE = Path(__file__).parent
-RECIPES = ("gemm", "attention", "moe", "collectives")
+KERNEL_RECIPES = ("gemm", "attention", "moe", "collectives")
 _TABLES = {
     "gemm": {"gemm": "gemm"},
     "attention": {"attention-prefill": "attention_prefill", "attention-decode": "attention_decode"},
@@ -79,9 +79,9 @@ def recipe_for(name: str, chip: pm.Chip, recipe: str, reference: Path) -> dict[s
             frameworks = dict.fromkeys(row["framework"] for row in csv.DictReader(lines) if row["device"] == device)
         for framework in frameworks:
             where = [f"device={device}", *[f"framework={framework}"] * (len(frameworks) > 1)]
-            tables.append({"workload": workload, "file": str(path), "where": where})
+            tables.append({"workload": workload, "file": path, "where": where})
     figures = origin_of(chip).figures
-    listed = tomllib.loads((HERE / "recipes" / f"{recipe}.toml").read_text())["chips"]["b200"]["free"]
+    listed = tomllib.loads((RECIPES / f"{recipe}.toml").read_text())["chips"]["b200"]["free"]
     free = [path for path in listed if figures[path].range]
     return (
         {"starts": 3, "folds": 3, "chips": {name: {"start": chip, "free": free}}, "tables": tables} if tables else None

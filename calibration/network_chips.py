@@ -1,33 +1,30 @@
 """The chips on which networks were measured, each from its data sheet, and the software that they start from."""
 
 import dataclasses
+import functools
 import tomllib
-from pathlib import Path
 from typing import Any
 
-import tomlkit
-from csv_rows import read_rows
+from converters.csv_rows import read_rows
+from folders import HERE, reference
 
 import perfmodel as pm
 from perfmodel.chips.chip import origin_of, with_origin
 from perfmodel.chips.origin import LEFT_OUT, Profile
 from perfmodel.chips.software import KERNELS, work_kind_of
-from perfmodel.formats.chips.new_chip import chip_and_lender
 from perfmodel.formats.chips.profile_file import find_profile, read_profile, software_figures, with_software
-from perfmodel.formats.chips.sheet_file import read_sheet
 
-HERE = Path(__file__).parent
 _PRIORS = tomllib.loads((HERE / "network_software.toml").read_text())
 _RATES = {"fp32": "fp32_tflops", "fp16": "fp16_tflops", "fp8": "fp8_tflops", "int8": "int8_tops"}
 
 
-def from_sheet(name: str, reference: Path, build: Path) -> pm.Chip:
+@functools.cache
+def from_sheet(name: str) -> pm.Chip:
     """As `perfmodel new` makes it, from our own sheet or else from its row of devices.csv."""
-    path = HERE / "sheets" / f"{name}.toml"
-    if not path.exists():
-        row = next(each for each in read_rows(reference / "networks" / "devices.csv") if each["device"] == name)
-        (path := build / f"{name}.sheet.toml").write_text(tomlkit.dumps(_sheet(row)))
-    return chip_and_lender(read_sheet(path))[0]
+    if (path := HERE / "sheets" / f"{name}.toml").exists():
+        return pm.new_chip(path)
+    rows = read_rows(reference() / "networks" / "devices.csv")
+    return pm.new_chip(_sheet(next(row for row in rows if row["device"] == name)))
 
 
 def _sheet(row: dict[str, str]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from transformers import BertConfig, BertForMaskedLM, WhisperConfig, WhisperForC
 import perfmodel as pm
 
 sys.path.append(str(Path(__file__).parents[1] / "calibration"))
-from timm_models import timm_model
+from converters.timm_models import timm_model
 
 TIMM_MODELS = """resnet50 resnext50_32x4d densenet121 vgg16 inception_v3 mobilenetv3_large_100 tf_efficientnet_b0
     regnety_016 convnext_tiny nfnet_l0 hrnet_w18_small repvgg_a0 xception41 skresnet18 tresnet_m vit_base_patch16_224

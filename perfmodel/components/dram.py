@@ -17,7 +17,7 @@ USUAL_QUEUE_BURSTS, LONG_RUN_BURSTS = 128.0, 32.0
 
 
 class Constants(NamedTuple):
-    """Fitted to DRAMsim3's tables of HBM3E, which are simulated data: see `calibration/simulators.py`."""
+    """Fitted to DRAMsim3's tables of HBM3E, which are simulated data: see `calibration/pages/simulators.py`."""
 
     run_share: float = 0.17
     mixed_group_loss: float = 0.36

@@ -24,8 +24,8 @@ def group_gb_s(link: Link, devices: Scalar, node_devices: Scalar, stride: Scalar
         switch: B        mesh: B (n - 1) / (N - 1)        line: B / (2 stride)        ring: as a line, twice if closed
 
     A switch does not block. A mesh has a link of B / (N - 1) to each peer, so those to devices outside the group idle
-    (ROCm blog, "Understanding RCCL Bandwidth and xGMI Performance"). A line or a ring has B / 2 to each neighbour, which
-    groups of members `stride` apart share. Only a group that spans the ring can use both ways round it.
+    (ROCm blog, "Understanding RCCL Bandwidth and xGMI Performance"). A line or a ring has B / 2 to each neighbour,
+    which groups of members `stride` apart share. Only a group that spans the ring can use both ways round it.
 
     In a `direct` exchange every device sends to every other. The middle link of a line then carries n^2 / 4 messages,
     where a device sends n - 1. Traffic is never routed through devices outside the group, and hops add no latency.

@@ -1,7 +1,7 @@
 """Wormhole routers with finite buffers: what blocking takes of a NoC's rate, and how latency rises with its load.
 
 The forms are empirical. They follow BookSim2's input-queued routers, which is simulated data, and their constants were
-fitted to its 4 x 4 meshes: see `calibration/simulators.py`. No silicon stands behind them.
+fitted to its 4 x 4 meshes: see `calibration/pages/simulators.py`. No silicon stands behind them.
 """
 
 from typing import NamedTuple

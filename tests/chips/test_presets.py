@@ -104,7 +104,7 @@ def test_the_memory_recipe_meets_its_targets_and_gives_the_shipped_values(refere
 
 def test_every_recipe_has_one_place_in_the_order():
     order = tomllib.loads((ROOT / "calibration" / "order.toml").read_text())["steps"]
-    assert sorted(set(order) - {"tuned", *CHIP_PRESETS}) == sorted(path.stem for path in RECIPES.iterdir())
+    assert sorted(set(order) - set(CHIP_PRESETS)) == sorted(path.stem for path in RECIPES.iterdir())
 
 
 def test_a_product_of_a_shape_that_the_fit_did_not_see(reference):
@@ -162,7 +162,7 @@ def test_single_packets_and_the_hop_latency_from_three_cycles(reference):
 
 def test_replaying_a_layout_that_the_fit_did_not_see_beats_tt_npe(reference, reference_rows, tmp_path):
     """The fit starts from the priors, and every trace is predicted by a fit without its layout."""
-    table = runpy.run_path(str(ROOT / "calibration" / "trace_files.py"))["write_traces"](reference, tmp_path)
+    table = runpy.run_path(str(ROOT / "calibration/converters/trace_files.py"))["write_traces"](reference, tmp_path)
     measured = {row["trace"]: float(row["duration_cycles"]) for row in reference_rows("noc/wormhole_b0_traces.csv")}
     peer = [
         float(row["tt_npe_predicted_cycles"]) / measured[row["trace"]]
@@ -196,7 +196,7 @@ def test_rdna_tables(reference, tmp_path, name, workload, file, median_pct, p90_
     (record,) = (each for each in records(name) if each.table == file)
     path, arguments = reference / "rdna" / file, {}
     if workload == "shader":
-        write = runpy.run_path(str(ROOT / "calibration" / "convolution_table.py"))["write_convolutions"]
+        write = runpy.run_path(str(ROOT / "calibration/converters/convolution_table.py"))["write_convolutions"]
         path = write(reference, tmp_path / file)
         arguments = {"file": ROOT / "experiments" / "kernels" / "convolution.s", "vgprs": 128}
     result = pm.validate(name, workload, path, where=record.where, arguments=arguments)

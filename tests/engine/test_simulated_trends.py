@@ -14,7 +14,9 @@ DECODE = {"q_heads": 32, "kv_heads": 8, "head_dim": 64, "kv_len": 4097, "batch":
 
 @pytest.fixture(scope="module")
 def simulators():
-    spec = importlib.util.spec_from_file_location("simulators", Path(__file__).parents[2] / "calibration/simulators.py")
+    spec = importlib.util.spec_from_file_location(
+        "simulators", Path(__file__).parents[2] / "calibration/pages/simulators.py"
+    )
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     return module
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from perfmodel.chips.software import WORK_KINDS, work_kind_of
 from perfmodel.chips.successors import path_in_use
 from perfmodel.formats.chips.profile_file import settled_profiles, software_figures, with_followers
 from perfmodel.studies.fitting.unknowns import Unknown
-from perfmodel.studies.validation.batches import Batch
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,23 @@ class Estimate:
     slot: int
 
 
+class SoftwareRun(NamedTuple):
+    """A profile that some of a fit's rows ran under, and the chip with that profile in use."""
+
+    work_kind: str
+    software: str
+    chip: Chip
+
+
 def fitted_chip(
-    name: str, chip: Chip, batches: Sequence[Batch], estimates: Sequence[Estimate], keep_default: bool
+    name: str, chip: Chip, runs: Sequence[SoftwareRun], estimates: Sequence[Estimate], keep_default: bool
 ) -> Chip:
     """`chip` with its estimates. A profile that its rows ran under becomes its own, and its default for that work."""
     origin, figures = origin_of(chip), figures_of(chip)
     settled = {profile.name: profile for profile in settled_profiles(chip)}
     in_use, profiles = list(settled), dict(origin.own_profiles) | settled
     for kind in WORK_KINDS:
-        running = {batch.software: batch.chip for batch in batches if batch.rows.workload.work_kind == kind}
+        running = {run.software: run.chip for run in runs if run.work_kind == kind}
         for software, under in running.items():
             used = next(profile for profile in settled_profiles(under) if profile.name == software)
             own = {path: figure for path, figure in used.figures.items() if work_kind_of(path) == kind}
@@ -83,7 +91,7 @@ def with_record(
     measured_hardware: Sequence[tuple[str, Mapping[str, Span]]] = (),
     converged: bool = True,
 ) -> Chip:
-    """Adds this fit to the chip's, and drops the tables that it supersedes."""
+    """Return the chip with a record of this fit: the part of it that concerns this chip."""
     origin = origin_of(chip)
     mine = [each for each in estimates if origin.name in each.unknown.chips]
     own = [each for each in mine if origin.name in each.measured_on]
@@ -110,6 +118,12 @@ def with_record(
         borrowed=tuple(with_profile(each.unknown.path, each.unknown.profile) for each in mine if each not in own),
         model_version=MODEL_VERSION,
     )
+    return with_fit(chip, record)
+
+
+def with_fit(chip: Chip, record: FitRecord) -> Chip:
+    """Add `record` to the chip's fits, and drop the tables that it supersedes."""
+    origin = origin_of(chip)
     earlier = [
         dataclasses.replace(fit, tables=tuple(t for t in fit.tables if not _superseded(t, record)))
         for fit in origin.fits

@@ -59,7 +59,7 @@ def load_recipe(recipe: PathLike | Mapping[str, Any], settings: Mapping[str, Any
             for name, entry in as_table("[chips]", document["chips"]).items():
                 with check(), located(f"[chips.{as_text('a name', name)}]"):
                     entry = _keyed(entry, _CHIP_KEYS)
-                    chips[name] = _chip(entry.get("start", name), entry.get("set", {}), beside)
+                    chips[name] = starting_chip(name, entry, beside)
                     free += [Free(path, (name,)) for path in free_paths(entry.get("free", []))]
                     if not isinstance(entry.get("keep_defaults", False), bool):
                         raise InputError("keep_defaults must be true or false.")
@@ -117,8 +117,19 @@ def _listed(key: str, document: Mapping[str, Any]) -> Sequence[Any]:
     return entries
 
 
-def _chip(start: object, changes: object, beside: Path) -> Chip:
-    return load_chip_from(beside, start).replace(read_values(dotted(as_table("set", changes)), PARAMETERS, "parameter"))
+def starting_chip(name: str, entry: Mapping[str, Any], beside: Path) -> Chip:
+    """Return the chip that the entry [chips.NAME] describes."""
+    changes = read_values(dotted(as_table("set", entry.get("set", {}))), PARAMETERS, "parameter")
+    return load_chip_from(beside, entry.get("start", name)).replace(changes)
+
+
+def running_chip(chip: Chip, entry: Mapping[str, Any], beside: Path) -> Chip:
+    """Return the chip under the `software` or the `new_profile` of an entry of [[tables]]."""
+    work_kind = workload_kind(entry["workload"]).work_kind
+    running = chip_running(chip, entry.get("software"), work_kind, beside)
+    if "new_profile" not in entry:
+        return running
+    return with_software(running, copied_profile(running, as_text("new_profile", entry["new_profile"]), work_kind))
 
 
 def _shared(entry: object, chips: Mapping[str, Chip]) -> list[Free]:
@@ -142,18 +153,13 @@ def _dataset(entry: Mapping[str, Any], chips: Mapping[str, Chip], beside: Path) 
         raise InputError(f"lacks {', '.join(missing)}.")
     name = as_text("chip", entry.get("chip", next(iter(chips))))
     refuse_unknown("chip", [name], chips)
-    software, source = entry.get("software"), entry["file"]
-    running = chip_running(chips[name], software, workload_kind(entry["workload"]).work_kind, beside)
+    source, running = entry["file"], running_chip(chips[name], entry, beside)
     selection = Selection(**{key: entry[key] for key in vars(Selection()) if entry.get(key) is not None})
     data = load_measurements(
         entry["workload"], _expanded(source) if isinstance(source, str) else source, selection, beside, running
     )
     hold_out = tuple(map(column_name, _names("hold_out", entry.get("hold_out") or [])))
-    if "new_profile" in entry:
-        running = with_software(
-            running, copied_profile(running, as_text("new_profile", entry["new_profile"]), data.kind.work_kind)
-        )
-    by_framework = software is None and "new_profile" not in entry
+    by_framework = entry.get("software") is None and "new_profile" not in entry
     return Dataset(name, running, data, by_framework, hold_out)
 
 

@@ -15,7 +15,7 @@ from perfmodel.formats.chips.profile_file import find_profile, with_software
 from perfmodel.formats.documents import PathLike
 from perfmodel.presentable import Presentable
 from perfmodel.studies.fitting import uncertainty
-from perfmodel.studies.fitting.fitted_chips import Estimate, FittedParameter, fitted_chip, with_record
+from perfmodel.studies.fitting.fitted_chips import Estimate, FittedParameter, SoftwareRun, fitted_chip, with_record
 from perfmodel.studies.fitting.folds import fallback_notes, grouped
 from perfmodel.studies.fitting.recipe import Recipe
 from perfmodel.studies.fitting.records import measured_hardware, table_records
@@ -79,13 +79,26 @@ class Calibration(Presentable):
 
 
 def run_recipe(recipe: Recipe, progress: Progress | None = None) -> Calibration:
-    report, settings = progress or (lambda stage, done, total: None), recipe.settings
-    groups = grouped(recipe.datasets, settings)
+    report = progress or (lambda stage, done, total: None)
     report("Compiling", 0, 0)
-    tables, batches = [], list[tuple[str, Batch]]()
-    for dataset, own_groups in zip(recipe.datasets, groups, strict=True):
-        tables.append(TableFit(dataset, own_groups, len(batches)))
-        batches += [(dataset.chip, batch) for batch in tables[-1].batches]
+    return fit_tables(recipe, tables_of(recipe), report)[0]
+
+
+def tables_of(recipe: Recipe) -> list[TableFit]:
+    """Divide each of the recipe's tables into batches and folds, and find the rows that its chip can run."""
+    tables = list[TableFit]()
+    for dataset, groups in zip(recipe.datasets, grouped(recipe.datasets, recipe.settings), strict=True):
+        tables.append(TableFit(dataset, groups, sum(len(table.batches) for table in tables)))
+    return tables
+
+
+def batches_by_chip(tables: Sequence[TableFit]) -> list[tuple[str, Batch]]:
+    return [(table.dataset.chip, batch) for table in tables for batch in table.batches]
+
+
+def fit_tables(recipe: Recipe, tables: Sequence[TableFit], report: Progress) -> tuple[Calibration, list[Estimate]]:
+    """Return the result, and the estimates from which `fitted_chip` made its chips."""
+    settings, batches, groups = recipe.settings, batches_by_chip(tables), [table.groups for table in tables]
     unknowns, kept = (unknowns_of(recipe, batches), {}) if recipe.free else chosen_unknowns(recipe, tables)
     _refuse_too_few(tables, len(unknowns))
     caveats = [note for chip in recipe.chips.values() for note in provenance_notes(chip)]
@@ -105,9 +118,7 @@ def run_recipe(recipe: Recipe, progress: Progress | None = None) -> Calibration:
     covariance = uncertainty.covariance(information, unknowns)
     parameters, estimates = _estimates(unknowns, best, covariance, tables, slopes)
     chips = {
-        name: fitted_chip(
-            name, chip, [batch for owner, batch in batches if owner == name], estimates, name in recipe.keeping_defaults
-        )
+        name: fitted_chip(name, chip, _runs(name, batches), estimates, name in recipe.keeping_defaults)
         for name, chip in recipe.chips.items()
     }
 
@@ -118,7 +129,7 @@ def run_recipe(recipe: Recipe, progress: Progress | None = None) -> Calibration:
             residuals = np.where(table.groups.fold == fold, table.part_of(solution.residuals), residuals)
         fit_widths = Z_90 * np.sqrt(((own_slopes @ covariance) * own_slopes).sum(axis=1))
         chip = with_record(chips[table.dataset.chip], estimates, covariance)
-        fitted = [_on(chip, batch) for batch in table.batches]
+        fitted = [batch_on(chip, batch) for batch in table.batches]
         validations.append(table.validation(fitted, residuals, fit_widths, held_out=bool(folds)))
         records += table_records(table, fitted, validations[-1], residuals, fit_widths)
         caveats += [note for batch in fitted for note in ignored_terms(batch.chip, batch.rows.columns)]
@@ -127,7 +138,7 @@ def run_recipe(recipe: Recipe, progress: Progress | None = None) -> Calibration:
     undetermined, trade_offs = uncertainty.diagnosed(information, unknowns)
     idle = [each.label for each in unknowns if each not in [estimate.unknown for estimate in estimates]]
     verdict = verdict_of(best.converged, estimates, validations)
-    return Calibration(
+    result = Calibration(
         parameters=parameters,
         converged=verdict.status == "converged",
         status=verdict.status,
@@ -143,6 +154,12 @@ def run_recipe(recipe: Recipe, progress: Progress | None = None) -> Calibration:
             for name, chip in chips.items()
         },
     )
+    return result, estimates
+
+
+def _runs(chip: str, batches: Sequence[tuple[str, Batch]]) -> list[SoftwareRun]:
+    own = (batch for owner, batch in batches if owner == chip)
+    return [SoftwareRun(batch.rows.workload.work_kind, batch.software, batch.chip) for batch in own]
 
 
 def _information(tables: Sequence[TableFit], best: Solution, slopes: Sequence[np.ndarray]) -> np.ndarray:
@@ -195,7 +212,7 @@ def _estimates(
     return parameters, estimates
 
 
-def _on(chip: Chip, batch: Batch) -> Batch:
+def batch_on(chip: Chip, batch: Batch) -> Batch:
     """The batch on the fitted chip, under its own profile and with the choices that its rows set."""
     origin = origin_of(chip)
     if origin.software(batch.rows.workload.work_kind) != batch.software:

@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 import transformers
-from csv_rows import read_rows, write_rows
-from timm_models import exported, images, save_once, timm_model
+
+from converters.csv_rows import read_rows, write_rows
+from converters.timm_models import exported, images, save_once, timm_model
 
 SQUAD_TOKENS = 384
 """MLPerf pads each question and passage to this length. Whether ATOM's run did is not known."""

@@ -1,21 +1,25 @@
 """Fills the template of docs/accuracy.md with the recipes' results."""
 
 import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from string import Template
+from typing import Any
 
 import numpy as np
-from left_out import Scored
-from simulators import Comparison, comparisons
-from unseen_serving import Served, unseen_serving
+from digests import chip_digest, digest, files_digest, model_digest, records_digest, tables_digest
+from folders import HERE, reference
+from ledger import Ledger
+from stored_fit import StoredFit, StoredTable
 
 import perfmodel as pm
+from pages.left_out import Scored, leave_each_out
+from pages.simulators import Comparison, comparisons
+from pages.unseen_serving import Served, served_by, unseen_serving
 from perfmodel.chips.chip import origin_of
 from perfmodel.chips.figures import totals
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS, load_chip
 from perfmodel.report import units
-from perfmodel.studies.fitting.run import Calibration
 from perfmodel.studies.validation.errors_by_row import Validation, figures_of_merit
 from perfmodel.workloads import WORKLOADS
 
@@ -29,20 +33,48 @@ NEEDS = {
 }
 
 
-def accuracy_page(results: Mapping[str, Calibration], left_out: Sequence[Scored], reference: Path) -> str:
-    tables = [table for result in results.values() for table in result.tables]
+def accuracy_page(ledger: Ledger, fits: Mapping[str, StoredFit], measured: Mapping[str, pm.Chip]) -> str:
+    """`measured` are the chips whose kernels were fitted, before they borrow from each other."""
+    tables, presets = [table for fit in fits.values() for table in fit.tables], {n: load_chip(n) for n in CHIP_PRESETS}
     return Template(TEMPLATE.read_text()).substitute(
-        left_out="\n".join(map(_left_out_row, left_out)),
+        {name: "\n".join(rows) for name, rows in _scores(ledger, measured, presets).items()},
         errors="\n".join(row for table in tables for row in (_error_row(table), *_one_initiator_row(table))),
-        latent="\n".join(_latent_rows(reference / "chips" / "mla.csv")),
-        serving="\n".join(map(_served_row, unseen_serving(reference))),
-        simulated="\n".join(map(_simulated_row, comparisons(reference))),
-        areas="\n".join(row for name in CHIP_PRESETS if (row := _area_row(name, load_chip(name)))),
-        npe=_peer_errors(reference / "noc"),
+        areas="\n".join(row for name, chip in presets.items() if (row := _area_row(name, chip))),
+        npe=_peer_errors(reference() / "noc"),
         unused="\n".join(_unused_rows(tables)),
-        unmeasured="\n".join(_unmeasured_row(name, load_chip(name)) for name in CHIP_PRESETS),
-        open_parameters="\n".join(row for name, result in results.items() if (row := _open_row(name, result))),
+        unmeasured="\n".join(_unmeasured_row(name, chip) for name, chip in presets.items()),
+        open_parameters="\n".join(row for name, fit in fits.items() if (row := _open_row(name, fit))),
     )
+
+
+def _scores(ledger: Ledger, measured: Mapping[str, pm.Chip], presets: Mapping[str, pm.Chip]) -> dict[str, list[str]]:
+    """The rows of the tables that test the fitted chips on what they did not see."""
+    folder, own_code = reference(), files_digest(Path(__file__).parent.glob("*.py"))
+    gpus, sheets = [presets[name] for name in measured], files_digest((HERE / "sheets").iterdir())
+
+    def score(name: str, chips: Iterable[pm.Chip], workload: str, *others: str, rows: Callable[[], Any]) -> list[str]:
+        of_chips = [(chip_digest(chip, workload), records_digest(chip, workload)) for chip in chips]
+        return ledger.score(name, [own_code, model_digest([workload]), digest(of_chips), *others], lambda: list(rows()))
+
+    servers = [load_chip(name, software=software) for name, software in served_by(folder)]
+    return {
+        "left_out": score(
+            "left-out", measured.values(), "gemm", sheets, tables_digest("chips", "workloads"),
+            rows=lambda: map(_left_out_row, leave_each_out(measured, folder)),
+        ),
+        "latent": score(
+            "latent", gpus, "attention-latent", tables_digest("chips"),
+            rows=lambda: _latent_rows(folder / "chips" / "mla.csv"),
+        ),
+        "serving": score(
+            "serving", servers, "llm-serving", tables_digest("clusters"),
+            rows=lambda: map(_served_row, unseen_serving(folder)),
+        ),
+        "simulated": score(
+            "simulated", [presets["rebel100"]], "gemm", tables_digest("simulated"),
+            rows=lambda: map(_simulated_row, comparisons(folder)),
+        ),
+    }  # fmt: skip
 
 
 def _served_row(served: Served) -> str:
@@ -116,40 +148,39 @@ def _latent_rows(table: Path) -> list[str]:
     return rows
 
 
-def _error_row(table: Validation) -> str:
+def _error_row(table: StoredTable) -> str:
     conditions = [f"`{each}`" for each in table.where if not each.startswith(("device=", "first_in_series="))]
     conditions += [f"`{table.target}`"] * (table.target in ("power_w", "ttft_ms"))
-    conditions += [f"`{Path(table.table).name}`"] * (table.workload in ("noc-flows", "stream"))
-    return _row(
-        " ".join([f"`{table.workload}`", *conditions]), table.chip, f"{table.rows:,}", ", ".join(table.held_out),
-        f"**{units.errors(table.summary())}**", units.errors(table.summary(), "roofline_"), f"{table.coverage_90:.1%}",
-        f"{table.interval_ratio:.2f}",
-    )  # fmt: skip
+    conditions += [f"`{Path(table.file).name}`"] * (table.workload in ("noc-flows", "stream"))
+    model, *others = _merit_cells(table.merit)
+    label = " ".join([f"`{table.workload}`", *conditions])
+    return _row(label, table.chip, f"{table.rows:,}", ", ".join(table.held_out), f"**{model}**", *others)
 
 
-def _one_initiator_row(table: Validation) -> list[str]:
+def _merit_cells(merit: Mapping[str, float]) -> list[str]:
+    errors = [units.errors(merit, prefix) for prefix in ("", "roofline_")]
+    return [*errors, f"{merit['coverage_90']:.1%}", f"{merit['interval_ratio']:.2f}"]
+
+
+def one_initiator_errors(table: Validation) -> dict[str, float]:
+    alone = (table.columns["init_w"] == "1") & (table.columns["init_h"] == "1")
+    return {"rows": alone.sum()} | figures_of_merit({name: values[alone] for name, values in table.columns.items()})
+
+
+def _one_initiator_row(table: StoredTable) -> list[str]:
     if table.workload != "noc-burst":
         return []
-    alone = (table.columns["init_w"] == "1") & (table.columns["init_h"] == "1")
-    merit = figures_of_merit({name: values[alone] for name, values in table.columns.items()})
-    errors = (
-        units.errors(merit),
-        units.errors(merit, "roofline_"),
-        f"{merit['coverage_90']:.1%}",
-        f"{merit['interval_ratio']:.2f}",
-    )
-    return [_row("of those, one initiator", table.chip, f"{alone.sum():,}", ", ".join(table.held_out), *errors)]
+    rows, held_out = f"{table.details['rows']:,.0f}", ", ".join(table.held_out)
+    return [_row("of those, one initiator", table.chip, rows, held_out, *_merit_cells(table.details))]
 
 
-def _unused_rows(tables: list[Validation]) -> list[str]:
+def _unused_rows(tables: list[StoredTable]) -> list[str]:
     rows = []
-    for path in dict.fromkeys(table.table for table in tables):
-        own = [table for table in tables if table.table == path and table.target != "ttft_ms"]  # those are used twice
+    for file in dict.fromkeys(table.file for table in tables):
+        own = [table for table in tables if table.file == file and table.target != "ttft_ms"]  # those are used twice
         total = own[0].rows + own[0].skipped + own[0].filtered
         used, skipped = (sum(getattr(table, name) for table in own) for name in ("rows", "skipped"))
-        rows.append(
-            _row(f"`{'/'.join(Path(path).parts[-2:])}`", f"{used:,}", f"{skipped:,}", f"{total - used - skipped:,}")
-        )
+        rows.append(_row(f"`{file}`", f"{used:,}", f"{skipped:,}", f"{total - used - skipped:,}"))
     return rows
 
 
@@ -165,11 +196,9 @@ def _unmeasured_row(name: str, chip: pm.Chip) -> str:
     )
 
 
-def _open_row(recipe: str, result: Calibration) -> str | None:
-    def listed(labels: list[str]) -> str:
+def _open_row(recipe: str, fit: StoredFit) -> str | None:
+    def listed(labels: Sequence[str]) -> str:
         return ", ".join(f"`{label.replace('software.', '')}`" for label in labels)
 
-    moved = [label for label in result.undetermined if result.parameters[label].value != result.parameters[label].start]
-    pairs = "; ".join(listed(list(each.parameters)) for each in result.trade_offs)
-    cells = listed(moved), listed(result.at_bound), pairs
+    cells = listed(fit.undetermined), listed(fit.at_bound), "; ".join(map(listed, fit.trade_offs))
     return _row(f"`{recipe}`", *cells) if any(cells) else None

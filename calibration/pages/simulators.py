@@ -1,6 +1,6 @@
 """The model against the tables of BookSim2, DRAMsim3 and SCALE-Sim. All of them are simulated, and none is silicon.
 
-    PERFMODEL_REFERENCE=FOLDER python calibration/simulators.py
+    PERFMODEL_REFERENCE=FOLDER python calibration/pages/simulators.py
 
 fits the constants of `components/routers.py` to the 4 x 4 meshes, and those of `components/dram.py` to HBM3E, and
 prints them. The 8 x 8 meshes and HBM2 are held out. The systolic forms have no constants.

@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from csv_rows import read_rows, write_rows
-from timm_models import exported, images, import_timm, save_once, timm_model
+
+from converters.csv_rows import read_rows, write_rows
+from converters.timm_models import exported, images, import_timm, save_once, timm_model
 
 MOST_MODELS_OF_A_FAMILY = 6
 PARAMETER_TOLERANCE_MILLIONS, PARAMETER_TOLERANCE = 0.011, 0.005

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from csv_rows import read_rows
+from converters.csv_rows import read_rows
 
 import perfmodel as pm
 from perfmodel.chips.chip import origin_of
@@ -30,22 +30,30 @@ class Served(NamedTuple):
     skipped: int
 
 
+def served_by(reference: Path) -> list[tuple[str, str]]:
+    """Return each preset and profile that the rows need."""
+    return sorted({_setting(row) for rows in _tables(reference).values() for row in rows})
+
+
 def unseen_serving(reference: Path) -> list[Served]:
+    return [
+        _served(label, *setting, list(own))
+        for label, rows in _tables(reference).items()
+        for setting, own in itertools.groupby(sorted(rows, key=_setting), _setting)
+    ]
+
+
+def _tables(reference: Path) -> dict[str, list[dict[str, str]]]:
     folder = reference / "clusters"
     one_pool = read_rows(folder / "serving_experts.csv")
     tables = {
         name: [row for row in one_pool if row["model"].endswith(name)] for name in ("Kimi-K2.5", "GLM-5", "DeepSeek-V3")
     }
-    tables["Separate pools"] = read_rows(folder / "serving_disaggregated.csv")
-    return [
-        _served(label, device.removesuffix("_sxm"), framework, list(own))
-        for label, rows in tables.items()
-        for (device, framework), own in itertools.groupby(sorted(rows, key=_setting), _setting)
-    ]
+    return tables | {"Separate pools": read_rows(folder / "serving_disaggregated.csv")}
 
 
 def _setting(row: dict[str, str]) -> tuple[str, str]:
-    return row["device"], row["framework"]
+    return row["device"].removesuffix("_sxm"), row["framework"]
 
 
 def _arguments(row: dict[str, str]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import more_chips
 import numpy as np
+from folders import HERE
 
 import perfmodel as pm
 from perfmodel.chips.chip import origin_of
@@ -14,7 +15,7 @@ from perfmodel.chips.sheets.whole_chip import nearest_lender, pooled_chip
 from perfmodel.formats.chips.sheet_file import read_sheet
 from perfmodel.studies.validation.errors_by_row import RESULT_COLUMNS, Validation
 
-SHEETS = Path(__file__).with_name("sheets")
+SHEETS = HERE / "sheets"
 KERNELS = {
     "GEMM": ("gemm", "gemm", ["dtype=bf16,fp8"]),
     "Prefill": ("attention-prefill", "attention_prefill", []),

@@ -1,0 +1,1 @@
+"""Turn third parties' tables into ones that a recipe can read."""

@@ -1,0 +1,56 @@
+"""Writes the presets and the software profiles that come from fits."""
+
+import itertools
+import re
+import tomllib
+
+import tomlkit
+from budget_tables import with_budget
+from folders import HERE, PACKAGE, write
+from more_chips import SOURCES
+
+import perfmodel as pm
+from perfmodel.chips.origin import Figure, Profile
+from perfmodel.formats.chips.chip_writer import chip_text, profile_table
+from perfmodel.formats.documents import FORMAT_VERSION
+
+PRESETS = PACKAGE / "chips" / "presets"
+_HEAD = "# Written by calibration/regenerate.py from calibration/{source}. Edit that, not this.\n"
+
+
+def preset_text(name: str, chip: pm.Chip) -> str:
+    """The comment that opens the chip's own file, which lists its sources, opens the preset too."""
+    start = SOURCES[name].start if name in SOURCES else f"{name}.toml"
+    from_file = start.endswith(".toml") and (HERE / "chips" / f"{name}.toml").exists()
+    source = f"{'chips' if from_file else 'sheets'}/{name}.toml"
+    lines = (HERE / source).read_text().splitlines(keepends=True)
+    sources = "".join(itertools.takewhile(lambda line: line.startswith("#"), lines))
+    text = chip_text(chip if chip.power else with_budget(name, chip))
+    return _HEAD.format(source=source) + sources + _with_priors_noted(text)
+
+
+def _with_priors_noted(text: str) -> str:
+    """The starting files give a bare range to each term that is meant to be fitted. Not every chip has rows for it."""
+    return re.sub(r'(source = "assumed", range = \[[^]]*\])}', r'\1, note = "a prior that no fit moved"}', text)
+
+
+def write_preset(name: str, chip: pm.Chip) -> None:
+    write(PRESETS / f"{name}.toml", preset_text(name, chip))
+
+
+def write_profile(profile: Profile, source: str) -> None:
+    table = profile_table(profile)
+    document = {"format_version": FORMAT_VERSION, "description": table.pop("description"), "software": table}
+    write(
+        PACKAGE / "chips" / "profiles" / f"{profile.name}.toml", _HEAD.format(source=source) + tomlkit.dumps(document)
+    )
+
+
+def write_tuned(h200: pm.Chip) -> None:
+    template, figures = tomllib.loads((HERE / "tuned.toml").read_text()), {}
+    for name, entry in template["software"].items():
+        value = entry["value"] if "value" in entry else float(f"{getattr(h200.software, name):.3g}")
+        low, high = entry["range"]
+        note = entry.get("note", "as in the h200 preset")
+        figures[f"software.{name}"] = Figure(value, "assumed", (min(low, value), max(high, value)), note)
+    write_profile(Profile("tuned", template["description"], figures), "tuned.toml")
