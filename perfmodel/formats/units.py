@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from functools import lru_cache
-from typing import Literal, NamedTuple
+from functools import cache, lru_cache
+from typing import Any, Literal, NamedTuple
 
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 PREFIXES = {"P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "k": 10**3, "": 1}
@@ -100,3 +100,45 @@ def split_number(text: str) -> tuple[str, str]:
     if found and (parts := split_unit(found[2]))[1] and not parts[0]:
         return found[1], found[2]
     return text, ""
+
+
+_PHYSICAL_UNIT = re.compile(r"([+-]?[\d.,]+(?:[eE][+-]?\d+)?)\s*((?:[^\W\d]|[ /.]){1,24}(?:\^|\*\*)?2?)")
+_PINT_SPELLINGS: tuple[tuple[str, Any], ...] = (
+    (r"(?i)^([mg])hz$", lambda found: f"{found[1].upper()}Hz"),
+    (r"(?i)^k(hz|w)$", lambda found: f"k{found[1].capitalize()}"),
+    (r"(?i)^(w|watts?)$", "W"),
+    (r"^([GTM])(?:b|bits?)(?:/s|ps)$|^([gtm])bits?/s$", lambda found: f"{found[0][0].upper()}bit/s"),
+    (r"(?<=m)2$", "**2"),
+    (r"^sq\. ?", "sq "),
+)
+
+
+def in_unit(text: str, unit: str) -> float | None:
+    """Return a quantity such as "1980 MHz" as a number of `unit`, or None if it is no such quantity.
+
+    >>> in_unit("1980 MHz", "GHz"), in_unit("8.14 cm²", "mm**2"), in_unit("400 Gb/s", "GB/s"), in_unit("5 W", "GHz")
+    (1.98, 814.0, 50.0, None)
+    """
+    if not (found := _PHYSICAL_UNIT.fullmatch(unicodedata.normalize("NFKC", text).strip())):
+        return None
+    import pint
+
+    written = found[2]
+    for pattern, spelling in _PINT_SPELLINGS:
+        written = re.sub(pattern, spelling, written)
+    try:
+        registry = _registry()
+        quantity = registry.Quantity(float(found[1]), written)
+        # pint counts bits as plain numbers, so it would take a rate of data for a frequency.
+        if registry.get_root_units(quantity.units)[1] != registry.get_root_units(unit)[1]:
+            return None
+        return float(f"{quantity.m_as(unit):.15g}")
+    except (pint.PintError, ValueError, AssertionError):  # its parser asserts on a stray operator
+        return None
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()

@@ -102,11 +102,19 @@ def _notes(sheet: DataSheet, like: Chip, chip: Chip) -> Iterator[str]:
         yield "The sheet has no bf16 or fp16 rate, so 16-bit products run on the vector unit."
     if chip.power is not None and chip.power.limit_w is None:
         yield "The sheet has no tdp_w, so the chip never throttles."
+    if any(key.startswith("memory.") for key in sheet.decimal_sizes) and sheet.dram is not None:
+        yield (
+            "The capacity is in GB, and capacity_gb counts 10^9 bytes. A vendor's GB of DRAM are usually binary: if "
+            "so, write capacity_gib with a plain number."
+        )
+    if on_chip := [key for key in sheet.decimal_sizes if sheet.dram is None or not key.startswith("memory.")]:
+        yield (
+            f"In {' and '.join(on_chip)}, KB and MB count 10^3 and 10^6 bytes. A vendor's sizes of SRAM are usually "
+            "binary: if so, write KiB or MiB."
+        )
     if chip.dram is None:
         yield "The chip has no DRAM, so work fits only if its SRAM holds all of the data."
     elif sheet.memory is not None and (standard := sheet.dram) is not None:
-        if sheet.memory.capacity_gb.is_integer():
-            yield "capacity_gb counts 10^9 bytes. A vendor's GB of DRAM are usually binary: if so, write capacity_gib."
         (slowest, fastest), rate = standard.pin_gbps, float(chip.dram.pin_rate_gbps)
         if not slowest / 1.01 <= rate <= fastest * 1.01:
             yield (

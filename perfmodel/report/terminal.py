@@ -60,8 +60,8 @@ def print_outcome(out: Console, result: Mapping[str, Any]) -> None:
         out.print("Does not fit: it asks for more than the chip can carry.", style="bold red")
     elif not result["fits"]:
         needed, capacity = units.size(result["memory_needed_bytes"]), units.size(result["memory_capacity_bytes"])
-        out.print(f"Does not fit: it needs {needed} of DRAM, and the chip has {capacity}.", style="bold red")
-        out.print("It would fit with any one of:")
+        out.print(f"Does not fit: it needs {needed} of memory, and the chip has {capacity}.", style="bold red")
+        out.print("It would fit with any one of:" if result["would_fit_with"] else "No single change makes it fit.")
         for way in result["would_fit_with"]:
             out.print(f"  {way}")
         out.print("The figures below are what it would take if it did fit.\n")

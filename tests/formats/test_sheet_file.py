@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from perfmodel import InputError
+from perfmodel import InputError, new_chip
+from perfmodel.chips.figures import totals
 from perfmodel.formats.chips.sheet_file import read_sheet
 
 CORES = "cores = 148\nclock_ghz = 1.9\ntflops = { bf16 = 2250 }\n"
@@ -36,6 +37,56 @@ def test_units_and_other_spellings_give_the_same_sheet(write):
     assert read_sheet(write("sheet.toml", other.encode("utf-16"))) == sheet
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "spellings"),
+    [
+        (
+            "clock_ghz",
+            1.98,
+            ["1.98 GHz", "1.98ghz", "1980 MHz", "1980 Mhz", "1.98e9 Hz", "1.98\u00a0gigahertz", "1.98"],
+        ),
+        ("tdp_w", 700, ["700W", "700 w", "700 Watts", "0.7 kW", "0.7 KW"]),
+        ("die_mm2", 814, ["814 mm2", "814mm\u00b2", "814 mm^2", "814 sq mm", "814 sq. mm", "8.14 cm2"]),
+        ("network_gb_s", 50, ["400 Gb/s", "400 Gbps", "400 Gbit/s", "0.4 Tb/s", "50 GB/s", "50 GBps"]),
+    ],
+)
+def test_a_figure_may_carry_its_own_unit(write, key, value, spellings):
+    rest = SHEET.replace("clock_ghz = 1.9\n", "") if key == "clock_ghz" else SHEET
+    found = [getattr(read_sheet(write("sheet.toml", f'{rest}{key} = "{each}"')), key) for each in spellings]
+    assert found == [value] * len(spellings)
+
+
+@pytest.mark.parametrize(
+    ("memory", "gb_s", "gib", "bus_bits"),
+    [("LPDDR5", 204.8, 64, 256), ("LPDDR4X", 136.5, 32, 256), ("GDDR5", 256, 8, 256), ("DDR5", 307.2, 512, 512)],
+    ids=["Jetson AGX Orin", "Jetson AGX Xavier", "RX 580", "eight channels of DDR5-4800"],
+)
+def test_memories_outside_data_centres_give_their_chips_bus(memory, gb_s, gib, bus_bits):
+    sheet = {"cores": 16, "clock_ghz": 1.3, "tflops": {"fp16": 43, "int8": 85}, "like": "l40s"}
+    chip = new_chip(sheet | {"memory": {"type": memory, "bandwidth_gb_s": gb_s, "capacity_gib": gib}})
+    assert chip.dram.stacks * chip.dram.stack_width_bits == bus_bits
+    assert float(totals(chip)["dram_peak_gb_s"]) == pytest.approx(gb_s, rel=1e-4)
+
+
+def test_a_vendors_gb_is_the_same_under_any_key_and_is_pointed_out(cli, write, tmp_path):
+    by_key = read_sheet(write("sheet.toml", SHEET.replace("capacity_gib = 179", "capacity_gb = 80")))
+    sheet = write("sheet.toml", SHEET.replace("179", '"80 GB"') + 'cache_mib = "50 MB"\nscratchpad_kib = "228 KiB"')
+    assert read_sheet(sheet).memory == by_key.memory
+    assert (by_key.memory.capacity_gb, by_key.decimal_sizes) == (80, ("memory.capacity_gb",))
+    notes = " ".join(cli.json("new", sheet, "--out", tmp_path / "chip.toml")["notes"])
+    assert "GB of DRAM are usually binary" in notes and "In cache_mib, KB and MB count" in notes
+
+
+def test_a_model_that_overflows_a_chip_of_sram_is_told_what_would_help(cli, tmp_path):
+    memory = {"type": "SRAM", "bandwidth_gb_s": 80000, "capacity_mib": 220}
+    new_chip({"cores": 1, "clock_ghz": 0.9, "tflops": {"fp16": 188}, "memory": memory}).save(tmp_path / "c.toml")
+    step = "predict", tmp_path / "c.toml", "llm-step", "model=llama-3.1-8b"
+    result = cli.json(*step)
+    assert not result["fits"] and result["memory_capacity_bytes"] == pytest.approx(220 * 2**20, rel=1e-4)
+    assert result["would_fit_with"][-1].startswith("--set sram.shared_mib=")
+    assert cli.json(*step, *result["would_fit_with"][-1].split())["fits"]
+
+
 def test_all_that_is_missing_or_wrong_is_reported_at_once_and_once_only(write):
     text = 'like = "h20"\ncores = 130\ndies = 4\nclock_ghz = 1900\ntdp = 700\nmemory = { type = "HBM5" }'
     expected = [
@@ -63,6 +114,12 @@ def test_all_that_is_missing_or_wrong_is_reported_at_once_and_once_only(write):
         (SHEET + "d2d_gb_s = 1000", "more than one die"),
         (SHEET + 'assumed = ["clock"]', "Did you mean 'clock_ghz'"),
         (SHEET + "format_version = 2", "upgrade"),
+        (SHEET.replace("1.9", '"1.9 Gb/s"'), "clock_ghz is in GHz, and '1.9 Gb/s' cannot be converted"),
+        (SHEET.replace("1.9", '"1,980 MHz"'), "no thousands separators"),
+        (SHEET + 'die_mm2 = "814 mm"', "die_mm2 is in mm2"),
+        (SHEET + 'tdp_w = "9**9**9 W"', "tdp_w is in watts"),
+        (SHEET + 'tdp_w = "700 W/"', "tdp_w is in watts"),
+        (SHEET + 'link_gb_s = "32 GT/s"', "link_gb_s is in GB/s"),
     ],
 )
 def test_a_fault_names_its_cause(write, text, words):

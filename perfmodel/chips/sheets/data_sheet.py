@@ -69,6 +69,8 @@ class DataSheet:
     """The keys whose figures were worked out from the others, such as the clock at which the peak rates hold."""
     source: str = "the data sheet"
     """Where the remaining figures were published."""
+    decimal_sizes: tuple[str, ...] = ()
+    """The keys whose sizes were written in kB, MB or GB, which vendors mostly use for KiB, MiB and GiB."""
     die_links: Mapping[str, Figure] = field(default_factory=dict)
     """The template for what joins its dies, if it has several."""
 

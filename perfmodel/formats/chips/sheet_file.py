@@ -1,6 +1,7 @@
 """Reads a data sheet, and reports all that is missing or wrong in it at once."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from perfmodel.errors import InputError, all_faults, located, quoted, unknown_na
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS
 from perfmodel.formats.chips.templates import MEMORY_STANDARDS, read_die_links, read_standard
 from perfmodel.formats.documents import as_text, dotted, find, read_toml, take_format_version
-from perfmodel.formats.units import BYTE_UNITS, split_unit
+from perfmodel.formats.units import BYTE_UNITS, Unit, in_unit, split_number, split_unit
 from perfmodel.formats.values import parsed, read_value, spelling
 
 _TFLOPS = Quantity("rate", "TFLOPS", 1e-3, 1e7)
@@ -40,6 +41,7 @@ _NUMBERS = {
     "network_gb_s": _GB_S,
     "die_mm2": Quantity("size", "mm2", 1, 1e5),
 }
+_PHYSICAL_UNITS = {"clock_ghz": "GHz", "tdp_w": "W", "die_mm2": "mm**2"}
 _EXAMPLES = {
     "cores": "cores = 148",
     "clock_ghz": "clock_ghz = 1.9",
@@ -74,7 +76,7 @@ def sheet_of(document: dict[str, Any], path: Path) -> DataSheet:
         keys = {*map(_our_spelling, given), *document}
         if faults := [*_missing(keys, values), *_contradictions(keys, values)]:
             raise InputError(*faults)
-    return _sheet({"name": path.stem} | values)
+    return _sheet({"name": path.stem, "decimal_sizes": tuple(_decimal_sizes(given))} | values)
 
 
 def _our_spelling(key: str) -> str:
@@ -100,9 +102,35 @@ def _read(key: str, entry: Any, beside: Path) -> Any:
         table = key.partition(".")[0]
         known = [*_NUMBERS, *others]
         raise unknown_name("key", key, [each for each in known if each.startswith(f"{table}.")] or known)
-    spec, unit = _NUMBERS[key], split_unit("tflops")[1] if key.startswith("tflops.") else None
-    value = spec.checked(key, parsed(key, entry, spec, unit))
-    return int(value) if spec.is_count else value
+    value = _NUMBERS[key].checked(key, _number(key, entry))
+    return int(value) if _NUMBERS[key].is_count else value
+
+
+def _number(key: str, entry: Any) -> Any:
+    """Return the entry in the key's unit. Clocks, powers, areas and rates in bits are left to `in_unit`."""
+    spec = _NUMBERS[key]
+    if not isinstance(entry, str):
+        return entry
+    unit = "GB/s" if spec is _GB_S and _unit_in(entry, "bandwidth") is None else _PHYSICAL_UNITS.get(key)
+    if unit is not None and (number := in_unit(entry, unit)) is not None:
+        return number
+    if unit is not None and "," not in entry and re.match(r"\s*[\d.]+\s*[^\deE\s.]", entry):
+        raise InputError(f"{key} is in {spec.noun}, and {quoted(entry)} cannot be converted to that.")
+    return parsed(key, entry, spec, split_unit("tflops")[1] if key.startswith("tflops.") else None)
+
+
+def _unit_in(entry: Any, dimension: str) -> Unit | None:
+    unit = split_unit(split_number(entry.strip())[1])[1] if isinstance(entry, str) else None
+    return unit if unit is not None and unit.dimension == dimension else None
+
+
+def _decimal_sizes(given: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the keys whose sizes are in kB, MB or GB, by their own unit or else by the key's."""
+    for key in (*_CAPACITIES, "scratchpad_kib", "cache_mib"):
+        entries = [each for each in _as_list(given.get(key)) if each is not None]
+        units = (_unit_in(each, "size") or split_unit(key)[1] for each in entries)
+        if any(unit is not None and unit.size % 1000 == 0 for unit in units):
+            yield key
 
 
 def _as_list(entry: Any) -> list[Any]:
@@ -202,7 +230,7 @@ def _sheet(values: Mapping[str, Any]) -> DataSheet:
     memory = None
     if "memory.type" in values:
         standard = None if values["memory.type"] == SRAM else read_standard(values["memory.type"])
-        capacity_gb = _capacity_bytes(values) / 1e9
+        capacity_gb = round(_capacity_bytes(values)) / 1e9
         memory = Memory(standard, capacity_gb, values.get("memory.bandwidth_gb_s"), values.get("memory.stacks"))
     return DataSheet(
         **{key: value for key, value in values.items() if "." not in key and key not in _KEY_LISTS},

@@ -7,10 +7,11 @@ from typing import Any
 import jax
 
 from perfmodel.chips.buildability import unbuildable
-from perfmodel.chips.chip import Chip, as_it_performs, figures_of, ignored_terms, origin_of
+from perfmodel.chips.chip import QUANTITIES, Chip, as_it_performs, figures_of, ignored_terms, origin_of
 from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.chips.origin import SET_BY_USER
 from perfmodel.chips.standards import outside_standards
+from perfmodel.components.sram import MIB
 from perfmodel.engine.prediction import Prediction, predict
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError
@@ -63,7 +64,7 @@ def outcome(chip: Chip, workload: Workload, prediction: Prediction) -> dict[str,
         )
         result |= {"memory_needed_bytes": needed, "memory_capacity_bytes": capacity}
         if needed > capacity:
-            result["would_fit_with"] = [*workload.ways_to_fit(chip), *_larger_memories(chip, needed / capacity)]
+            result["would_fit_with"] = [*workload.ways_to_fit(chip), *_larger_memories(chip, needed, capacity)]
     return result
 
 
@@ -85,9 +86,13 @@ def under_measured_software(chip: Chip, workload: Workload) -> dict[str, float]:
     }
 
 
-def _larger_memories(chip: Chip, shortfall: float) -> list[str]:
-    values = chip.parameters()
-    return [
-        f"--set {path}={math.ceil(float(values[path]) * shortfall)}"
-        for path in ("dram.stacks", "dram.stack_capacity_gb")
-    ]
+def _larger_memories(chip: Chip, needed_bytes: float, capacity_bytes: float) -> list[str]:
+    """Return the settings that would each give the chip enough memory: more DRAM or, if it has none, more SRAM."""
+    values, enough = chip.parameters(), {}
+    if chip.dram is not None:
+        paths = "dram.stacks", "dram.stack_capacity_gb"
+        enough = {path: float(values[path]) * needed_bytes / capacity_bytes for path in paths}
+    elif chip.sram is not None:
+        missing_mib = (needed_bytes - capacity_bytes) / (MIB * float(chip.dies))
+        enough = {"sram.shared_mib": float(chip.sram.shared_mib) + missing_mib}
+    return [f"--set {path}={math.ceil(value)}" for path, value in enough.items() if value <= QUANTITIES[path].high]
