@@ -42,6 +42,10 @@ class Software(eqx.Module):
     softmax_ops_per_score: Array = quantity("loss", "softmax cost", 0, 1e4)
     prefetch_share: Array = quantity("efficiency", "share of the buffers filled ahead of an operator", 0, 1, default=1)
 
+    # Memory that whole models cannot use: engine/reserve.py
+    runtime_gib: Array = quantity("loss", "memory that the runtime keeps", 0, 1e4, default=0)
+    usable_memory_share: Array = quantity("shape", "share of all memory that a server uses", 0.01, 1, default=1)
+
     # Steps of language models: engine/interludes.py and workloads/llm/requests.py
     step_us: Array = optional_delay("host's work for each step")
     sequence_us: Array = optional_delay("host's work for each sequence of a step")

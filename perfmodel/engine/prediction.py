@@ -16,6 +16,7 @@ from perfmodel.components.numerics import Scalar, larger, smaller
 from perfmodel.engine.budget_metrics import budget_metrics
 from perfmodel.engine.compiling import for_one_design
 from perfmodel.engine.program import RESOURCES, Program, Workload
+from perfmodel.engine.reserve import NO_RESERVE
 from perfmodel.engine.run import Run, run_program
 from perfmodel.errors import InputError
 from perfmodel.presentable import Presentable
@@ -95,7 +96,11 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
     if run.kernels is not None or ("dram" in busy_ns and program.fills_dram):
         metrics["dram_bytes"] = chip.dies * run.dram_bytes
         metrics["memory_needed_bytes"] = program.memory_bytes
-        fits &= program.memory_bytes <= memory_capacity_bytes(performing)
+        available_bytes = capacity_bytes = memory_capacity_bytes(performing)
+        if (reserve := workload.reserve(performing)) is not NO_RESERVE:
+            available_bytes = reserve.available_bytes(capacity_bytes)
+            metrics["memory_reserved_bytes"] = capacity_bytes - available_bytes
+        fits &= program.memory_bytes <= available_bytes
     # Fixed waits on different queues can overlap, so their sum alone may pass the time.
     utilization = {resource: smaller(held_ns * per_ns, 1.0) for resource, held_ns in busy_ns.items()}
     if chip.compute is not None:

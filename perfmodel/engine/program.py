@@ -16,9 +16,11 @@ import jax
 from jax import Array
 
 from perfmodel.chips.chip import Chip
+from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.chips.software import KERNELS
 from perfmodel.components.fields import checked_changes, specs, with_arguments
 from perfmodel.components.numerics import Scalar
+from perfmodel.engine.reserve import NO_RESERVE, Reserve
 from perfmodel.operators.kinds import Collective, Footprint, Interlude, Kernel
 from perfmodel.operators.network_kernels import KernelTable, TableRow
 
@@ -252,6 +254,14 @@ class Workload(eqx.Module):
 
     def check(self) -> None:
         """Raise InputError if concrete arguments contradict each other."""
+
+    def reserve(self, chip: Chip) -> Reserve:
+        """Return the memory that the software keeps beside this work's own. A single kernel is timed without any."""
+        return NO_RESERVE
+
+    def available_bytes(self, chip: Chip) -> Scalar:
+        """Return the most memory that this work may need on one device."""
+        return self.reserve(chip).available_bytes(memory_capacity_bytes(chip))
 
     def can_be_measured(self, chip: Chip, fits: Array) -> Array:
         """Whether a table's row of this work is scored, given whether the model says that it fits."""

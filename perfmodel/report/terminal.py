@@ -59,8 +59,9 @@ def print_outcome(out: Console, result: Mapping[str, Any]) -> None:
     if not result["fits"] and "would_fit_with" not in result:
         out.print("Does not fit: it asks for more than the chip can carry.", style="bold red")
     elif not result["fits"]:
-        needed, capacity = units.size(result["memory_needed_bytes"]), units.size(result["memory_capacity_bytes"])
-        out.print(f"Does not fit: it needs {needed} of memory, and the chip has {capacity}.", style="bold red")
+        needed, capacity, left = (units.size(result[f"memory_{n}_bytes"]) for n in ("needed", "capacity", "available"))
+        kept = "" if left == capacity else f", of which the runtime leaves {left}"
+        out.print(f"Does not fit: it needs {needed} of memory, and the chip has {capacity}{kept}.", style="bold red")
         out.print("It would fit with any one of:" if result["would_fit_with"] else "No single change makes it fit.")
         for way in result["would_fit_with"]:
             out.print(f"  {way}")

@@ -75,7 +75,9 @@ def test_each_remedy_for_a_model_that_does_not_fit_works(cli):
     words = [*STEP.split()[:-1], "batch=64", "context_tokens=4096"]
     report = cli.json(*words)
     assert not report["fits"]
-    assert f"needs {report['memory_needed_bytes'] / 1e9:.1f} GB of memory, and the chip has 150.3 GB" in cli.text(*words)
+    assert f"needs {report['memory_needed_bytes'] / 1e9:.1f} GB of memory, and the chip has 150.3 GB" in cli.text(
+        *words
+    )
     assert len(report["would_fit_with"]) == 8
     for remedy in report["would_fit_with"]:
         change = remedy.removesuffix(" or less").split()

@@ -29,6 +29,8 @@ empirical, from the nine chips' fits. Siblings share their silicon, so between t
 ENERGY = "power.delivery_factor"
 EXPERT_TRAFFIC = {"software.serving_routing_skew": 3.0, "software.serving_expert_overhead": 2.0}
 """Terms that were fitted under one server and are assumed of all other software, within these factors."""
+MEMORY_RULE = ("software.usable_memory_share", "software.serving_memory_share")
+"""Terms that say how a server shares out the memory, which it does alike on every chip."""
 _Z_90, _Z_99 = 1.645, 2.576
 _COPIED = "copied from"
 
@@ -190,7 +192,8 @@ def _on_kernels(kernels: Profile, lender: _Lender, name: str) -> Profile:
         for path, figure in lent.figures.items()
         if figure.source == "fitted" and (lender.distance <= FARTHEST_SIBLING or not path.endswith("_efficiency"))
     }
-    return Profile(name, lent.description, copied | fitted)
+    rule = {path: lent.figures[path] for path in MEMORY_RULE if path in lent.figures}
+    return Profile(name, lent.description, copied | rule | fitted)
 
 
 def _records_of(lender: Chip, software: str) -> list[FitRecord]:

@@ -22,7 +22,16 @@ from perfmodel.studies.designs.space import WORKLOAD_PREFIX, Axis
 VERDICTS = ("fits", "within_standards", "bottleneck")
 """What an outcome has beside its numbers."""
 _SUMS = ("time_s", "energy_j", "dram_bytes")
-_RATES = ("power_w", "tokens_per_s", "samples_per_s", "tflops", "bandwidth_gb_s", "throughput_gop_s", "bytes_per_cycle")
+_RATES = (
+    "power_w",
+    "tokens_per_s",
+    "samples_per_s",
+    "requests_per_s",
+    "tflops",
+    "bandwidth_gb_s",
+    "throughput_gop_s",
+    "bytes_per_cycle",
+)
 
 
 class Job(NamedTuple):

@@ -10,7 +10,7 @@ from perfmodel.chips.chip import PARAMETERS, QUANTITIES, Chip
 from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unknown
 from perfmodel.formats.arguments import workload_kind
 from perfmodel.formats.chips.chip_file import load_chip_from
-from perfmodel.formats.chips.profile_file import chip_running, copied_profile, with_software
+from perfmodel.formats.chips.profile_file import chip_running, copied_profile, read_profile, with_software
 from perfmodel.formats.documents import PathLike, as_table, as_text, dotted, find, read_toml, take_format_version
 from perfmodel.formats.tables.measurements import Selection, load_measurements
 from perfmodel.formats.tables.table import column_name
@@ -32,6 +32,7 @@ _TABLE_KEYS = (
     "software",
     "hold_out",
     "new_profile",
+    "profile_terms",
 )
 
 
@@ -128,8 +129,12 @@ def running_chip(chip: Chip, entry: Mapping[str, Any], beside: Path) -> Chip:
     work_kind = workload_kind(entry["workload"]).work_kind
     running = chip_running(chip, entry.get("software"), work_kind, beside)
     if "new_profile" not in entry:
+        if "profile_terms" in entry:
+            raise InputError("profile_terms are those of a new profile. Add new_profile, or use the chip's `set`.")
         return running
-    return with_software(running, copied_profile(running, as_text("new_profile", entry["new_profile"]), work_kind))
+    profile = copied_profile(running, as_text("new_profile", entry["new_profile"]), work_kind)
+    terms = {f"software.{key}": each for key, each in as_table("profile_terms", entry.get("profile_terms", {})).items()}
+    return with_software(running, read_profile(profile.name, "", terms, profile) if terms else profile)
 
 
 def _shared(entry: object, chips: Mapping[str, Chip]) -> list[Free]:

@@ -71,7 +71,8 @@ class Model:
     def _outcome(self, values: dict[str, Array]) -> dict[str, Array]:
         found = self._variant.outcome(values)
         capacity_bytes = larger(memory_capacity_bytes(self._variant.design(self._variant.completed(values)[0])[0]), 1.0)
-        return found | {scores.MEMORY: found.get("memory_needed_bytes", 0.0) / capacity_bytes}
+        taken_bytes = found.get("memory_needed_bytes", 0.0) + found.get("memory_reserved_bytes", 0.0)
+        return found | {scores.MEMORY: taken_bytes / capacity_bytes}
 
     def _lane_step(
         self, place: Array, state: optax.OptState, multipliers: Array, moving: Array, weights: Array, ideal: Array,

@@ -58,13 +58,14 @@ def outcome(chip: Chip, workload: Workload, prediction: Prediction) -> dict[str,
         result["flags"] = [] if float(prediction.build_share) <= 1 else unbuildable(chip)
     result["buildable"] = not result.get("flags")
     if "memory_needed_bytes" in prediction.metrics:
-        needed, capacity = (
-            float(prediction.memory_needed_bytes),
-            float(memory_capacity_bytes(jax.device_get(as_it_performs(chip)))),
-        )
+        performing, needed = jax.device_get(as_it_performs(chip)), float(prediction.memory_needed_bytes)
+        capacity = float(memory_capacity_bytes(performing))
+        available = capacity - float(prediction.metrics.get("memory_reserved_bytes", 0.0))
         result |= {"memory_needed_bytes": needed, "memory_capacity_bytes": capacity}
-        if needed > capacity:
-            result["would_fit_with"] = [*workload.ways_to_fit(chip), *_larger_memories(chip, needed, capacity)]
+        result["memory_available_bytes"] = available
+        if needed > available and not result["fits"]:
+            enough = float(workload.reserve(performing).least_capacity_bytes(needed))
+            result["would_fit_with"] = [*workload.ways_to_fit(chip), *_larger_memories(chip, enough, capacity)]
     return result
 
 

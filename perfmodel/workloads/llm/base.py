@@ -13,10 +13,11 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip, component_of
 from perfmodel.chips.figures import memory_capacity_bytes
-from perfmodel.components.dtypes import element_bytes
+from perfmodel.components.dtypes import element_bytes, result_bytes
 from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar
+from perfmodel.components.numerics import Scalar, larger, smaller
 from perfmodel.engine.program import Turn, Workload
+from perfmodel.engine.reserve import NO_RESERVE, Reserve, runtime_bytes
 from perfmodel.errors import InputError
 from perfmodel.workloads.common import data_placement, data_type
 from perfmodel.workloads.llm.decoder import Decoder
@@ -24,6 +25,11 @@ from perfmodel.workloads.llm.forward import PIPELINE
 from perfmodel.workloads.llm.shard import EXACT, Shard, Types, is_one
 
 SUGGESTED_DEGREES = (2, 4, 8, 16, 32, 64)
+STEP_TOKENS, STEP_SEQUENCES = 8192.0, 1024.0
+"""The most that a server's step takes, as in vLLM's defaults on a large GPU."""
+SAMPLING_BYTES = 36
+"""For each logit: the 32-bit logits, their sorted copy with its 64-bit indices, a softmax and its running sum, the
+logits put back in order, their probabilities, and the noise that draws from those."""
 
 
 def stored_weight_type(model: Decoder) -> str:
@@ -32,6 +38,22 @@ def stored_weight_type(model: Decoder) -> str:
             f"{model.name} is quantised, but {model.unread_quantisation}. Give the type of its weights as an argument."
         )
     return model.checkpoint.main.weights if model.checkpoint else "bf16"
+
+
+def step_activation_bytes(shard: Shard, sequences: Scalar, prompt_tokens: Scalar) -> Scalar:
+    """Return the larger of the activations of prefilling the prompts, a chunk at a time, and of sampling their tokens.
+
+    A token in prefill holds four vectors of the model's width, and the gate, the up projection and their product.
+    """
+    model, sequences = shard.model, smaller(sequences, STEP_SEQUENCES)
+    token_bytes = (4 * model.hidden + 3 * model.widest / shard.tp) * result_bytes(shard.types.inputs)
+    prefill_bytes = smaller(sequences * prompt_tokens, STEP_TOKENS) * token_bytes
+    return larger(prefill_bytes, sequences * float(model.vocab * SAMPLING_BYTES))
+
+
+def runtime_reserve() -> Any:
+    noun = "memory that the runtime keeps on each device, in place of the software's own rule"
+    return quantity("size", noun, 0, 1e15, default=None, kw_only=True)
 
 
 def degree(noun: str) -> Any:
@@ -52,17 +74,38 @@ class LlmWorkload(Workload):
     pp: Array | None = degree("pipeline stages")
     moe_ep: Array | None = degree("devices that share out the experts")
     placement: str = data_placement()
-    reserve_bytes: Array | None = quantity(
-        "size", "memory that the runtime keeps on each device", 0, 1e15, default=None, kw_only=True
-    )
+    reserve_bytes: Array | None = runtime_reserve()
 
     @property
     def reserved_bytes(self) -> Scalar:
         return 0.0 if self.reserve_bytes is None else self.reserve_bytes
 
     @property
+    def types(self) -> Types:
+        """Return the given types, else the checkpoint's. Inputs match the weights, but 4-bit ones meet bf16."""
+        checkpoint, weights = self.model.checkpoint, self.weight_dtype or stored_weight_type(self.model)
+        inputs = weights if element_bytes(weights) >= 1 else "bf16"
+        if checkpoint is not None and weights == checkpoint.main.weights:
+            inputs = checkpoint.main.inputs
+        cache = (checkpoint and checkpoint.cache) or "bf16"
+        return Types(weights, self.activation_dtype or inputs, self.kv_dtype or cache)
+
     @abc.abstractmethod
-    def types(self) -> Types: ...
+    def activation_bytes(self, chip: Chip, shard: Shard) -> Scalar:
+        """Return what the runtime sets aside for activations on each device, beyond `memory_bytes`."""
+
+    def reserve(self, chip: Chip) -> Reserve:
+        if self.reserve_bytes is not None:
+            return NO_RESERVE
+        shard = self.shard(chip)
+        own_bytes = runtime_bytes(chip, shard.stage_devices * shard.pp)
+        return Reserve(chip.software.usable_memory_share, own_bytes + self.activation_bytes(chip, shard))
+
+    def can_be_measured(self, chip: Chip, fits: Array) -> Array:
+        """A run that was timed did fit, even if it left the runtime less than our estimate."""
+        needed_bytes = self.memory_bytes(chip)
+        is_tight = (needed_bytes > self.available_bytes(chip)) & (needed_bytes <= memory_capacity_bytes(chip))
+        return fits | (is_tight & self.valid())
 
     @abc.abstractmethod
     def memory_bytes(self, chip: Chip) -> Scalar:
@@ -137,11 +180,10 @@ class LlmWorkload(Workload):
         return notes
 
     def ways_to_fit(self, chip: Chip) -> list[str]:
-        capacity_bytes = memory_capacity_bytes(chip)
-
         def overflows(name: str, value: object) -> bool:
             try:
-                return bool(self.replace({name: value}).memory_bytes(chip) > capacity_bytes)
+                changed = self.replace({name: value})
+                return bool(changed.memory_bytes(chip) > changed.available_bytes(chip))
             except InputError:  # the change itself is not allowed
                 return True
 

@@ -2,6 +2,11 @@
 
 from typing import Literal, NamedTuple
 
+from perfmodel.components.dtypes import element_bytes
+
+SCALED_FP8_BYTES = 1 + 4 / 128
+"""Of an element in fp8, with a 32-bit scale for every 128."""
+
 Part = Literal["attention", "recurrence", "ffn", "experts", "router", "layer_input", "embedding", "lm_head"]
 
 
@@ -82,12 +87,29 @@ class Heads(NamedTuple):
     def value_width(self) -> int:
         return self.latent.value_dim if self.latent else self.value_dim or self.dim
 
+    def entry_bytes(self, cache_type: str) -> float:
+        """Return what the cache holds for a token and a KV head.
+
+        Sparse latent attention in fp8 scales its latent and keeps the rotary part in 16 bits, as FlashMLA lays it out.
+        """
+        if self.latent is None:
+            return (self.dim if self.compressed else self.dim + self.value_width) * element_bytes(cache_type)
+        if self.indexer is not None and cache_type == "fp8":
+            return self.latent.kv_rank * SCALED_FP8_BYTES + self.latent.rope_dim * 2
+        return (self.latent.kv_rank + self.latent.rope_dim) * element_bytes(cache_type)
+
     @property
-    def entry_elements(self) -> int:
-        """What the cache holds for a token and a KV head."""
-        if self.latent is not None:
-            return self.latent.kv_rank + self.latent.rope_dim
-        return self.dim if self.compressed else self.dim + self.value_width
+    def has_index_keys(self) -> bool:
+        return self.indexer is not None and self.indexer.heads > 0
+
+    @property
+    def indexes_in_fp8(self) -> bool:
+        """DeepSeek's indexer keeps its keys in fp8 whatever the cache's type."""
+        return self.latent is not None or self.compressed is not None
+
+    def index_key_bytes(self, cache_type: str) -> float:
+        assert self.indexer is not None
+        return self.indexer.dim * (SCALED_FP8_BYTES if self.indexes_in_fp8 else element_bytes(cache_type))
 
     def matrices(self, hidden: int) -> list[Matrix]:
         """The last is the one after attention itself, or the last two where that has a low rank."""

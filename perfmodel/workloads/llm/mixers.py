@@ -33,10 +33,11 @@ def attention_operators(shard: Shard, tokens: Tokens, heads: Heads) -> dict[str,
         seen = (heads.window or 0) + (smaller(entries, heads.indexer.top_k) if heads.indexer else entries)
     elif heads.indexer is not None:
         seen = float(heads.indexer.top_k)
+    product_type = shard.types.inputs if result_bytes(shard.types.inputs) > 2 else "bf16"
     layer = Attention(
         decoding, shard.own_sequences(batch), new, cached if seen is None else smaller(cached, seen - 1.0),
         heads.queries / shard.tp, shard.kv_heads(heads), (heads.dim + (heads.value_dim or heads.dim)) / 2,
-        "fp32" if shard.types.inputs == "fp32" else "bf16", shard.types.cache, seen, block_tokens=block,
+        product_type, shard.types.cache, seen, block_tokens=block,
     )  # fmt: skip
     named = {}
     if heads.indexer is not None and heads.indexer.heads:
@@ -44,7 +45,7 @@ def attention_operators(shard: Shard, tokens: Tokens, heads: Heads) -> dict[str,
         named["indexer"] = layer._replace(
             cached_tokens=cached / ratio, q_heads=float(heads.indexer.heads), kv_heads=1.0,
             head_dim=heads.indexer.dim / 2, window=None if ratio == 1 else (cached + new / 2) / ratio + 1,
-            latent_elements=float(heads.indexer.dim),
+            latent_elements=float(heads.indexer.dim), kv_dtype="fp8" if heads.indexes_in_fp8 else layer.kv_dtype,
         )  # fmt: skip
     if (latent := heads.latent) is not None:
         layer = with_latent_cache(layer, float(latent.kv_rank), float(latent.rope_dim), float(latent.value_dim))

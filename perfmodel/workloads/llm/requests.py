@@ -14,7 +14,7 @@ from perfmodel.components.numerics import Scalar, larger, smaller
 from perfmodel.engine.program import Block, Call, Program
 from perfmodel.engine.roofline import roofline_ns
 from perfmodel.workloads.common import count, data_type
-from perfmodel.workloads.llm.base import LlmWorkload, stored_weight_type
+from perfmodel.workloads.llm.base import LlmWorkload, step_activation_bytes
 from perfmodel.workloads.llm.forward import UNIFORM, ExpertTraffic, Forward
 from perfmodel.workloads.llm.mixers import Tokens
 from perfmodel.workloads.llm.shard import Shard, Types
@@ -28,6 +28,8 @@ class Phase(NamedTuple):
     blocks: tuple[Block, ...]
     roofline_ns: Scalar
     operations: Scalar
+    least_matrix_ns: Scalar
+    """Its operations at the peak rates."""
 
 
 class Requests(LlmWorkload):
@@ -47,13 +49,13 @@ class Requests(LlmWorkload):
     )
 
     def __post_init__(self) -> None:
-        if self.dtype is None:
-            is_given = self.weight_dtype is not None and self.model.checkpoint is None
-            self.dtype = "bf16" if is_given else stored_weight_type(self.model)
+        if self.dtype is None:  # the types are then those of `llm-step`
+            self.weight_dtype, self.activation_dtype, self.kv_dtype = super().types
+            self.dtype = self.weight_dtype
 
     @property
     def types(self) -> Types:
-        """As servers name them: fp4 has its scales, and int4 and mxfp4 are for the weights alone."""
+        """A `dtype` is read as servers name it: fp4 has its scales, and int4 and mxfp4 are for the weights alone."""
         dtype, narrow = "nvfp4" if self.dtype == "fp4" else self.dtype, element_bytes(self.dtype) < 2
         weights_alone = dtype in ("int4", "mxfp4")
         inputs, cache = "bf16" if weights_alone else dtype, "bf16" if weights_alone else "fp8" if narrow else dtype
@@ -89,14 +91,20 @@ class Requests(LlmWorkload):
     def _request_bytes(self, shard: Shard, generated_share: Scalar = 1.0) -> Scalar:
         return shard.cache_bytes(self.input_tokens + generated_share * self.output_tokens) - self._prefix_bytes(shard)
 
-    @property
-    def tokens_a_step(self) -> Scalar:
-        """1 + a + ... + a^k for k proposed tokens, each of which stands with the chance a (Leviathan et al., 2023)."""
+    def decode_steps(self, tokens: Scalar) -> Scalar:
+        """Return the mean number of steps that give a request so many tokens.
+
+        A step proposes k tokens, each of which stands with the chance a, and so yields m = 1 + a + ... + a^k of them
+        (Leviathan et al., 2023). The first token takes a whole step. Each of the next k takes another if it is
+        rejected, which is exact, and later ones take 1 / m of a step each, which holds in the long run.
+        """
         if self.draft_tokens is None:
-            return 1.0
+            return tokens
         chance = USUAL_ACCEPTANCE if self.draft_acceptance is None else self.draft_acceptance
         log_chance = jnp.log(smaller(larger(chance, 1e-6), 1 - 1e-6))
-        return jnp.expm1((self.draft_tokens + 1) * log_chance) / jnp.expm1(log_chance)
+        yielded = jnp.expm1((self.draft_tokens + 1) * log_chance) / jnp.expm1(log_chance)
+        first, early = smaller(tokens, 1.0), smaller(tokens, self.draft_tokens + 1)
+        return first + (early - first) * (1 - chance) + (tokens - early) / yielded
 
     def expert_traffic(self, chip: Chip) -> ExpertTraffic:
         return UNIFORM
@@ -147,7 +155,8 @@ def _phase(chip: Chip, name: str, step: Forward) -> Phase:
         block._replace(name=f"{name} {block.name}", operators={f"{name}.{n}": e for n, e in block.operators.items()})
         for block in step.blocks
     )
-    return Phase(blocks, roofline_ns(chip, step.operations_by_type, step.least_bytes, warm=True), step.operations)
+    least_ns = roofline_ns(chip, step.operations_by_type, step.least_bytes, warm=True)
+    return Phase(blocks, least_ns, step.operations, roofline_ns(chip, step.operations_by_type, 0.0))
 
 
 class LlmBatch(Requests):
@@ -160,7 +169,7 @@ class LlmBatch(Requests):
     batch: Array = count("requests", default=1)
 
     def lower(self, chip: Chip) -> Program:
-        shard, steps = self.shard(chip), (self.output_tokens - 1) / self.tokens_a_step
+        shard, steps = self.shard(chip), self.decode_steps(self.output_tokens - 1)
         program = self._program(
             chip, (self.prefill(chip, shard, self.batch), 1.0), (self.decode(chip, self.batch), steps)
         )
@@ -168,6 +177,9 @@ class LlmBatch(Requests):
             metrics={"kv_cache_bytes": self._cache_bytes(shard)},
             rates={"tokens_per_s": self.batch * self.output_tokens, **program.rates},
         )
+
+    def activation_bytes(self, chip: Chip, shard: Shard) -> Scalar:
+        return step_activation_bytes(shard, shard.own_sequences(self.batch), self.input_tokens - self._prefix)
 
     def memory_bytes(self, chip: Chip) -> Scalar:
         return self._held_bytes(self.shard(chip)) + self._cache_bytes(self.shard(chip))

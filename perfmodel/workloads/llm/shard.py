@@ -91,28 +91,36 @@ class Shard(NamedTuple):
         inputs, outputs = self.shape(matrix, heads)
         return inputs * outputs * self.format_of(matrix).weight_bytes
 
+    def _layers_bytes(self, *, experts: bool) -> Scalar:
+        """Of all the model's layers: their routed experts, or else their other matrices."""
+        return sum(
+            self.matrix_bytes(matrix, heads) * (self.held_experts(matrix.copies) if matrix.copies > 1 else 1)
+            for matrix, heads in self.model.pooled_matrices
+            if (matrix.part == "experts") == experts
+        )
+
+    @property
+    def expert_bytes(self) -> Scalar:
+        return self._layers_bytes(experts=True) * self._layers_share
+
     @property
     def weight_bytes(self) -> Scalar:
-        model = self.model
-        in_layers = sum(
-            self.matrix_bytes(matrix, heads) * (self.held_experts(matrix.copies) if matrix.copies > 1 else 1)
-            for matrix, heads in model.pooled_matrices
-        )
+        model, in_layers = self.model, self._layers_bytes(experts=False) + self._layers_bytes(experts=True)
         small_bytes = model.small_parameters * result_bytes(self.types.weights)
         head_bytes, embedding_bytes = self.matrix_bytes(model.lm_head), self.matrix_bytes(model.embedding)
         # In a pipeline, the two ends lie on different devices.
         ends_bytes = head_bytes + (0 if model.tied_embeddings else embedding_bytes * (self.pp < 1.5))
         return (in_layers + small_bytes) * self._layers_share + ends_bytes
 
-    def _cache_elements(self, heads: Heads, tokens: Scalar) -> Scalar:
-        """Of one layer. A window caps them, and every device needs the whole of a latent and of an indexer's keys."""
+    def _layer_cache_bytes(self, heads: Heads, tokens: Scalar) -> Scalar:
+        """A window caps the entries, and every device needs the whole of a latent and of an indexer's keys."""
         entries = tokens if heads.window is None else self.math.smaller(tokens, heads.window)
         indexed = tokens
         if heads.compressed is not None:
             indexed = tokens / heads.compressed.ratio if heads.compressed.ratio else 0.0
             entries += indexed
-        elements = entries * heads.entry_elements * (1.0 if heads.latent else self.kv_heads(heads))
-        return elements + indexed * heads.indexer.dim if heads.indexer and heads.indexer.heads else elements
+        size_bytes = entries * heads.entry_bytes(self.types.cache) * (1.0 if heads.latent else self.kv_heads(heads))
+        return size_bytes + indexed * heads.index_key_bytes(self.types.cache) if heads.has_index_keys else size_bytes
 
     def state_bytes(self, layer: Layer) -> Scalar:
         """Of one sequence."""
@@ -123,7 +131,7 @@ class Shard(NamedTuple):
         total_bytes: Scalar = 0.0
         for layer, layers in self.model.mixer_kinds.items():
             if layer.heads is not None and layer.heads.keys != "borrowed":
-                total_bytes += self._cache_elements(layer.heads, tokens) * (layers * element_bytes(self.types.cache))
+                total_bytes += layers * self._layer_cache_bytes(layer.heads, tokens)
             total_bytes = plus(total_bytes, layers, self.state_bytes(layer))
         return total_bytes * self._layers_share
 

@@ -6,16 +6,15 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip
 from perfmodel.chips.machine import Machine
-from perfmodel.components.dtypes import element_bytes
 from perfmodel.components.fields import choice
 from perfmodel.components.numerics import Scalar, larger
 from perfmodel.engine.program import Call, Program
 from perfmodel.engine.roofline import roofline_ns
 from perfmodel.workloads.common import cache_block, count, data_type
-from perfmodel.workloads.llm.base import LlmWorkload, stored_weight_type
+from perfmodel.workloads.llm.base import LlmWorkload, step_activation_bytes, stored_weight_type
 from perfmodel.workloads.llm.forward import Forward, footprint_of
 from perfmodel.workloads.llm.mixers import Tokens
-from perfmodel.workloads.llm.shard import Shard, Types
+from perfmodel.workloads.llm.shard import Shard
 
 DEFAULT_NEW_AND_CONTEXT_TOKENS = {"decode": (1, 1024), "prefill": (512, 0)}
 
@@ -47,13 +46,9 @@ class LlmStep(LlmWorkload):
         if self.context_tokens is None:
             self.context_tokens = context_tokens
 
-    @property
-    def types(self) -> Types:
-        """Activations match the weights unless told otherwise, but 4-bit weights meet bf16."""
-        inputs = self.weight_dtype if element_bytes(self.weight_dtype) >= 1 else "bf16"
-        if (checkpoint := self.model.checkpoint) is not None and self.weight_dtype == checkpoint.main.weights:
-            inputs = checkpoint.main.inputs
-        return Types(self.weight_dtype, self.activation_dtype or inputs, self.kv_dtype)
+    def activation_bytes(self, chip: Chip, shard: Shard) -> Scalar:
+        """Those of the steps that filled the cache. `memory_bytes` has the activations of this one."""
+        return step_activation_bytes(shard, shard.own_sequences(self.batch), self.context_tokens)
 
     @property
     def _tokens(self) -> Tokens:

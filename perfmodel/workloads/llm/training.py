@@ -1,6 +1,7 @@
 """The `llm-training` workload."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -11,24 +12,30 @@ import numpy as np
 from jax import Array
 
 from perfmodel.chips.chip import Chip
-from perfmodel.chips.figures import memory_capacity_bytes
-from perfmodel.components.dtypes import element_bytes
+from perfmodel.components.dtypes import element_bytes, result_bytes
 from perfmodel.components.fields import choice, flags
 from perfmodel.components.numerics import Scalar, indicator, larger, smaller, whole_steps
 from perfmodel.engine.program import Block, Operator, Program, Workload
+from perfmodel.engine.reserve import NO_RESERVE, Reserve, runtime_bytes
 from perfmodel.engine.roofline import roofline_ns
 from perfmodel.errors import InputError
-from perfmodel.operators.kinds import Collective, DieSum, Launch, Overhead
+from perfmodel.operators.kinds import Collective, DieSum, ExpertExchange, Launch, Overhead
 from perfmodel.operators.network_kernels import KernelRows, KernelTable, TableRow, TiledProduct, Traffic
 from perfmodel.workloads.common import count, data_placement
+from perfmodel.workloads.llm.base import degree, runtime_reserve
 from perfmodel.workloads.llm.decoder import Decoder
-from perfmodel.workloads.llm.shard import Shard, Types
-from perfmodel.workloads.llm.training_kernels import LOGIT_BYTES, SAVED_LOGIT_BYTES, MicroBatch, Named, keys_seen
+from perfmodel.workloads.llm.layers import Layer
+from perfmodel.workloads.llm.shard import Shard, Types, is_one
+from perfmodel.workloads.llm.training_kernels import (
+    LOGIT_BYTES,
+    SAVED_LOGIT_BYTES,
+    MicroBatch,
+    Named,
+    attention_ops_per_token,
+)
+from perfmodel.workloads.llm.training_state import SHARDINGS, Replicated, StateBytes, state_bytes
 
-SHARDINGS = ("none", "zero1", "zero2", "zero3")
 OPTIONS = ("mixed_precision_pure", "mixed_precision_default", "unfused_attention", "sequence_parallel")
-WEIGHT_BYTES, GRADIENT_BYTES, OPTIMIZER_BYTES = 2, 2, 12
-"""For each parameter: Adam keeps a 32-bit copy and two moments (Rajbhandari et al., 2020)."""
 UPDATE_BYTES, ACCUMULATING_BYTES = 30, 10
 """The traffic for each parameter of Adam's step, and of adding a micro-batch's gradient to a 32-bit sum."""
 
@@ -37,13 +44,17 @@ Part = tuple[str, Scalar, list[Named], dict[str, Operator]]
 
 
 class LlmTraining(Workload):
-    """One step of Adam on a decoder, under data, tensor and pipeline parallelism.
+    """One step of Adam on a decoder, under data, tensor, context, expert and pipeline parallelism.
 
-        step = micro-batches x (a stage's layers + the head) x (1 + (pp - 1) / (virtual stages x micro-batches))
+        step = (a stage's layers + the head) / v x max(m v + pp - 1, pp v + m - 1)
 
-    The bubble is that of Megatron-LM's interleaved schedule (Narayanan et al., 2021). Tensor parallelism's all-reduces
-    stall the layers, and the collectives of data parallelism run beside them. Devices of a tensor-parallel group are
-    neighbours, then come the data-parallel groups, and then the stages.
+    for m micro-batches and v virtual stages. The first term is Megatron-LM's interleaved schedule (Narayanan et al.,
+    2021). The second holds with fewer micro-batches than stages, as each must still pass all pp v parts in turn.
+
+    Tensor parallelism's all-reduces and the experts' all-to-alls stall the layers. The collectives of data parallelism,
+    and the keys and values that context parallelism passes round, run beside them. Devices of a tensor-parallel group
+    are neighbours, then come those that share a sequence, the replicas, and the stages. The experts lie on max(tp,
+    moe_ep) neighbours, as in `Shard`.
     """
 
     name: ClassVar[str] = "llm-training"
@@ -57,20 +68,24 @@ class LlmTraining(Workload):
     tp: Array = count("devices that share each layer", default=1)
     pp: Array = count("pipeline stages", default=1)
     virtual_stages: Array = count("parts of the model on each stage", default=1)
-    dtype: str = choice("type of the products", ("bf16", "fp16", "fp8", "fp32"), default="bf16")
+    dtype: str = choice("type of the products", ("bf16", "fp16", "fp8", "fp32", "tf32"), default="bf16")
     sharding: str = choice("ZeRO's stage", SHARDINGS, default="none")
     recompute: str = choice("what the backward pass works out again", ("none", "attention", "full"), default="none")
     options: str = flags("further settings", OPTIONS)
     placement: str = data_placement()
+    moe_ep: Array | None = degree("devices that share out the experts")
+    cp: Array | None = degree("devices that share out each sequence's tokens")
+    reserve_bytes: Array | None = runtime_reserve()
 
     def __post_init__(self) -> None:
         if self.global_batch is None:
-            self.global_batch = self.micro_batch * larger(self.devices // (self.tp * self.pp), 1.0)
+            self.global_batch = self.micro_batch * larger(self.devices // self._replica_devices, 1.0)
 
     def lower(self, chip: Chip) -> Program:
         micro, passes = self._micro_batch(chip), self._micro_batches
         blocks, table = _tabled(list(self._parts(micro, chip.link is not None)))
-        bubbles = (self.pp - 1) / (self.virtual_stages * passes)
+        busy_slots = passes * self.virtual_stages
+        bubbles = larger(self.pp - 1, self.pp * self.virtual_stages + passes - 1 - busy_slots) / busy_slots
         useful = self._useful_operations / self.devices
         return Program(
             (Block("call", {"launch": Launch(0.0)}), *blocks, Block("end", {"sync": DieSum()})),
@@ -83,12 +98,24 @@ class LlmTraining(Workload):
             placement=self.placement,
             table=table,
             idle_share=bubbles,
-            beside=tuple(self._data_parallel_collectives(micro.shard)) if chip.link else (),
+            beside=tuple(self._overlapped_collectives(micro)) if chip.link else (),
         )
 
     @property
+    def _cp(self) -> Scalar:
+        return 1.0 if self.cp is None else self.cp
+
+    @property
+    def _replica_devices(self) -> Array:
+        return self.tp * self.pp * self._cp
+
+    @property
     def _replicas(self) -> Array:
-        return larger(self.devices / (self.tp * self.pp), 1.0)
+        return larger(self.devices / self._replica_devices, 1.0)
+
+    @property
+    def _state_bytes(self) -> StateBytes:
+        return state_bytes(self.dtype, wide_gradients="mixed_precision_default" in self.options)
 
     @property
     def _micro_batches(self) -> Array:
@@ -101,18 +128,21 @@ class LlmTraining(Workload):
     def _micro_batch(self, chip: Chip) -> MicroBatch:
         wide, options = "bf16" if element_bytes(self.dtype) < 2 else self.dtype, self.options.split()
         model = self.model if self.model.checkpoint is None else _unquantised(self.model)
-        shard = Shard(model, Types(self.dtype, self.dtype, wide), self.tp, self.pp)
-        share = 1 / self.tp if "sequence_parallel" in options else 1.0
-        return MicroBatch(
-            shard, chip.software, self.micro_batch, self.seq_len, "unfused_attention" not in options, share
-        )
+        ep = self.moe_ep if self.moe_ep is not None and model.experts else 1.0
+        shard = Shard(model, Types(self.dtype, self.dtype, wide), self.tp, self.pp, ep)
+        share, fuses = 1 / self.tp if "sequence_parallel" in options else 1.0, "unfused_attention" not in options
+        return MicroBatch(shard, chip.software, self.micro_batch, self.seq_len, fuses, share, self._cp)
 
-    def _parameters(self, shard: Shard) -> Scalar:
-        """On one device of a stage, before ZeRO shares them out."""
-        return shard._replace(types=Types("bf16", "bf16", "bf16")).weight_bytes / 2
+    def _replicated(self, shard: Shard) -> list[Replicated]:
+        """Return the parameters of one device of a stage. Experts that `moe_ep` spreads out have fewer copies."""
+        wide, stage = shard._replace(types=Types("bf16", "bf16", "bf16")), SHARDINGS.index(self.sharding)
 
-    def _kept_share(self, from_stage: int) -> Scalar:
-        return 1 / self._replicas if SHARDINGS.index(self.sharding) >= from_stage else 1.0
+        def group(size_bytes: Scalar, devices: Scalar) -> Replicated:
+            return Replicated(size_bytes / 2, larger(self.devices / (self.pp * devices), 1.0), devices, stage)
+
+        if is_one(shard.ep):
+            return [group(wide.weight_bytes, self.tp)]
+        return [group(wide.weight_bytes - wide.expert_bytes, self.tp), group(wide.expert_bytes, shard.stage_devices)]
 
     def _parts(self, micro: MicroBatch, has_link: bool) -> Iterator[Part]:
         model, passes = micro.shard.model, self._micro_batches
@@ -126,33 +156,33 @@ class LlmTraining(Workload):
                 for each in forward
                 if self.recompute == "full" or (self.recompute == "attention" and each.is_attention)
             ]
-            yield "forward", repeats, forward, sums
-            yield "recomputed", repeats, again, sums if self.recompute == "full" else {}
-            yield "backward", repeats, list(micro.layer(layer, backward=True)), sums
+            others = sums | (_exchanges(micro, layer) if has_link else {})
+            yield "forward", repeats, forward, others
+            yield "recomputed", repeats, again, others if self.recompute == "full" else {}
+            yield "backward", repeats, list(micro.layer(layer, backward=True)), others
         head = [each for backward in (False, True) for each in micro.products(model.lm_head, None, backward=backward)]
         head.append(micro.traffic("loss", micro.tokens * model.vocab / self.tp * LOGIT_BYTES))
-        parameters = self._parameters(micro.shard)
-        head.append(micro.traffic("accumulation", parameters * self._kept_share(2) * ACCUMULATING_BYTES))
+        updated, summed_up = (sum(each.kept(stage) for each in self._replicated(micro.shard)) for stage in (1, 2))
+        head.append(micro.traffic("accumulation", summed_up * ACCUMULATING_BYTES))
         sent = Collective(
             "all_gather", 2 * micro.hidden_bytes / self.tp, 1 + indicator(self.pp - 1), self.devices / self.pp
         )
         yield "output", passes, head, {}
         yield "pipeline", 2 * passes * self.virtual_stages, [], {"send": sent} if has_link else {}
-        yield "optimizer", 1.0, [micro.traffic("adam", parameters * self._kept_share(1) * UPDATE_BYTES)], {}
+        yield "optimizer", 1.0, [micro.traffic("adam", updated * UPDATE_BYTES)], {}
 
-    def _data_parallel_collectives(self, shard: Shard) -> Iterator[tuple[Collective, Scalar]]:
-        """Layer by layer. From stage 2 on, every micro-batch's gradients are scattered, and at stage 3 it gathers the
-        weights for each of its two passes.
+    def _overlapped_collectives(self, micro: MicroBatch) -> Iterator[tuple[Collective, Scalar]]:
+        """Under context parallelism each pass of attention gathers the keys and values, and the backward pass then
+        scatters their gradients (Liu et al., 2023). A recurrence's state is taken to pass on for nothing.
         """
-        layers, stage = len(self.model.layers) * self._layers_share, SHARDINGS.index(self.sharding)
-        size_bytes, passes = self._parameters(shard) / layers * WEIGHT_BYTES, self._micro_batches
-        gradient_bytes = size_bytes * (1 + ("mixed_precision_default" in self.options))
-        yield (
-            Collective("reduce_scatter", gradient_bytes, self._replicas, self.tp),
-            layers * (passes if stage > 1 else 1),
-        )
-        gathered = Collective("all_gather", size_bytes if stage else gradient_bytes, self._replicas, self.tp)
-        yield gathered, layers * (2 * passes if stage > 2 else 1)
+        layers, passes = len(self.model.layers) * self._layers_share, self._micro_batches
+        for group in self._replicated(micro.shard):
+            yield from group.collectives(self._state_bytes, layers, passes)
+        for layer, number in self.model.mixer_kinds.items() if self.cp is not None else ():
+            if layer.heads is not None:
+                size_bytes, repeats = micro.key_value_bytes(layer.heads), passes * number * self._layers_share
+                for op, times in (("all_gather", 2 + (self.recompute != "none")), ("reduce_scatter", 1)):
+                    yield Collective(op, size_bytes, self._cp, self.tp), times * repeats
 
     @property
     def _useful_operations(self) -> Scalar:
@@ -165,16 +195,16 @@ class LlmTraining(Workload):
                 6.0 * m.inputs * m.outputs * (top_k if m.copies > 1 else 1) for m in layer.matrices(model.hidden)
             )
             if (heads := layer.heads) is not None:
-                own += 3 * heads.queries * (heads.dim + heads.value_width) * keys_seen(heads, self.seq_len)
+                own += attention_ops_per_token(heads, self.seq_len)
             total += len(places) * own
         return total * self.global_batch * self.seq_len
 
     def memory_bytes(self, chip: Chip) -> Scalar:
         """Of the first stage, which holds the activations of the most micro-batches."""
         micro, layers = self._micro_batch(chip), len(self.model.layers)
-        parameters, sizes = self._parameters(micro.shard), (OPTIMIZER_BYTES, GRADIENT_BYTES, WEIGHT_BYTES)
-        state_bytes = parameters * sum(size * self._kept_share(stage) for stage, size in enumerate(sizes, 1))
-        gathered_bytes = (1 - self._kept_share(3)) * 2 * WEIGHT_BYTES * parameters / (layers * self._layers_share)
+        groups = self._replicated(micro.shard)
+        held_bytes = sum(each.memory_bytes(self._state_bytes, layers * self._layers_share) for each in groups)
+        held_bytes += 0.0 if self.reserve_bytes is None else self.reserve_bytes
         kinds = micro.shard.model.layer_kinds.items()
         saved_bytes = sum(
             len(at) * micro.saved_bytes(layer, with_scores=self.recompute == "none") for layer, at in kinds
@@ -185,19 +215,30 @@ class LlmTraining(Workload):
         interleaving = 1 + indicator(self.virtual_stages - 1) * (self.pp - 1) / (self.pp * self.virtual_stages)
         in_flight = smaller(self.pp * interleaving, self._micro_batches) * self._layers_share
         logit_bytes = SAVED_LOGIT_BYTES * micro.tokens * self.model.vocab / self.tp
-        return state_bytes + gathered_bytes + in_flight * saved_bytes + larger(working_bytes, logit_bytes)
+        return held_bytes + in_flight * saved_bytes + larger(working_bytes, logit_bytes)
+
+    def reserve(self, chip: Chip) -> Reserve:
+        return Reserve(1.0, runtime_bytes(chip, self.devices)) if self.reserve_bytes is None else NO_RESERVE
 
     def _rules(self) -> Iterator[tuple[Any, str]]:
         layers = len(self.model.layers)
-        yield self.devices % (self.tp * self.pp) != 0, "devices must be a multiple of tp x pp."
+        degrees = "tp x pp" if self.cp is None else "tp x cp x pp"
+        yield self.devices % self._replica_devices != 0, f"devices must be a multiple of {degrees}."
+        yield self.seq_len % self._cp != 0, "cp must divide seq_len."
         yield (
             self.pp * self.virtual_stages > layers,
             f"pp x virtual_stages must not exceed the model's {layers} layers.",
         )
         yield (
-            self.global_batch < self._replicas * self.micro_batch,
-            "global_batch must give each replica a micro_batch.",
+            self.global_batch % (self._replicas * self.micro_batch) != 0,
+            f"global_batch must be a multiple of micro_batch x the replicas, which are devices / ({degrees}).",
         )
+        if (ep := self.moe_ep) is not None and self.model.experts is None:
+            yield ep > 1, "this model has no experts for moe_ep to share out. Use tp, cp or pp."
+        elif ep is not None and (experts := self.model.experts) is not None:
+            yield experts.number % ep != 0, f"moe_ep must divide the {experts.number} experts."
+            yield (self.tp % ep != 0) & (ep % self.tp != 0), "one of tp and moe_ep must divide the other."
+            yield self.devices % (ep * self.pp) != 0, "devices must be a multiple of moe_ep x pp."
         for queries in {layer.heads.queries for layer in self.model.layer_kinds if layer.heads}:
             yield queries % self.tp != 0, f"tp must divide the model's {queries} query heads."
 
@@ -217,14 +258,30 @@ class LlmTraining(Workload):
         return {"model_parameters": self.model.parameters, "devices": int(self.devices)}
 
     def notes(self) -> list[str]:
-        experts = ["Tensor parallelism alone shares out the experts, and each takes as many tokens."]
+        experts = ["Every expert is taken to get as many tokens."]
         return [*self.model.notes, *experts * bool(self.model.experts)]
 
     def ways_to_fit(self, chip: Chip) -> list[str]:
         changes: list[dict[str, Any]] = [{"sharding": each} for each in SHARDINGS[1:]]
         changes += [{"recompute": "full"}, {"micro_batch": 1}, {"sharding": "zero3", "recompute": "full"}]
-        fitting = (each for each in changes if self.replace(each).memory_bytes(chip) <= memory_capacity_bytes(chip))
+        if (experts := self.model.experts) is not None:
+            widest = math.gcd(experts.number, int(self.devices / self.pp))
+            changes = [{"moe_ep": widest}] * (widest > int(self.tp) and widest % int(self.tp) == 0) + changes
+        fitting = (each for each in changes if self.replace(each).memory_bytes(chip) <= self.available_bytes(chip))
         return [" ".join(f"{name}={value}" for name, value in each.items()) for each in fitting][:3]
+
+
+def _exchanges(micro: MicroBatch, layer: Layer) -> dict[str, Operator]:
+    """Tokens, or their gradients, go to their experts and back. A tensor-parallel group has them already."""
+    shard = micro.shard
+    if is_one(shard.ep) or layer.ffn is None or (experts := layer.ffn.experts) is None:
+        return {}
+    row_bytes = (experts.hidden or shard.model.hidden) * result_bytes(micro.wide_type)
+    devices = 1 + indicator(shard.groups - 1) * (shard.ep - 1)
+    return {
+        name: ExpertExchange(micro.tokens / shard.tp, row_bytes, float(experts.top_k), devices, combines)
+        for name, combines in (("expert_dispatch", False), ("expert_combine", True))
+    }
 
 
 def _unquantised(model: Decoder) -> Decoder:

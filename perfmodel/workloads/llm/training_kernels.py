@@ -30,10 +30,43 @@ class Named(NamedTuple):
     is_attention: bool = False
 
 
-def keys_seen(heads: Heads, tokens: Scalar) -> Scalar:
-    """By the last query."""
-    most = heads.indexer.top_k if heads.indexer else heads.window
-    return tokens if most is None else smaller(tokens, float(most))
+class Seen(NamedTuple):
+    """The keys that the queries of one sequence see."""
+
+    most: Scalar
+    mean: Scalar
+
+
+def _causal(entries: Scalar, limit: float | None) -> Seen:
+    """Queries see all earlier entries up to a limit, so only those before the limit see fewer than it."""
+    most = entries if limit is None else smaller(entries, float(limit))
+    return Seen(most, most * (1 - most / (2 * entries)))
+
+
+def keys_seen(heads: Heads, tokens: Scalar) -> Seen:
+    """Compressed attention sees its window, and an entry for every `ratio` tokens or the indexer's best of those."""
+    top_k = heads.indexer.top_k if heads.indexer else None
+    if heads.compressed is None:
+        return _causal(tokens, top_k or heads.window)
+    near = _causal(tokens, heads.window or 0)
+    far = _causal(tokens / heads.compressed.ratio, top_k) if heads.compressed.ratio else Seen(0.0, 0.0)
+    return Seen(near.most + far.most, near.mean + far.mean)
+
+
+def keys_indexed(heads: Heads, tokens: Scalar, *, backward: bool) -> Seen:
+    """An indexer scores every earlier entry. It is trained on those that it selects (DeepSeek-V3.2, 2025)."""
+    assert heads.indexer is not None
+    ratio = max(heads.compressed.ratio, 1) if heads.compressed else 1
+    return _causal(tokens / ratio, heads.indexer.top_k if backward else None)
+
+
+def attention_ops_per_token(heads: Heads, tokens: Scalar) -> Scalar:
+    """Return the useful operations of one layer's attention, forward and backward, which takes twice as many."""
+    total = 6 * heads.queries * (heads.dim + heads.value_width) * keys_seen(heads, tokens).mean
+    if heads.indexer is not None and heads.has_index_keys:
+        forward, backward = (keys_indexed(heads, tokens, backward=each).mean for each in (False, True))
+        total += 2 * heads.indexer.heads * heads.indexer.dim * (forward + 2 * backward)
+    return total
 
 
 class MicroBatch(NamedTuple):
@@ -44,10 +77,18 @@ class MicroBatch(NamedTuple):
     fuses_attention: bool
     residual_share: Scalar
     """1 / tp with sequence parallelism, and otherwise 1."""
+    cp: Scalar = 1.0
+    """Devices that share out each sequence's tokens. Each takes early and late ones, so their attention is balanced."""
 
     @property
     def tokens(self) -> Scalar:
-        return self.sequences * self.seq_len
+        """Those of one device."""
+        return self.sequences * self.seq_len / self.cp
+
+    def key_value_bytes(self, heads: Heads) -> Scalar:
+        """Return the keys and values of the whole sequences, for one device's heads."""
+        copies = 1.0 if heads.latent else self.shard.kv_heads(heads)
+        return self.sequences * self.seq_len * copies * heads.entry_bytes(self.wide_type)
 
     @property
     def wide_type(self) -> str:
@@ -86,8 +127,10 @@ class MicroBatch(NamedTuple):
     def _sizes(self, matrix: Matrix, layer: Layer | None) -> tuple[Scalar, Scalar, Scalar, Scalar]:
         """Products, rows, inputs and outputs. Every expert takes as many tokens."""
         inputs, outputs = self.shard.shape(matrix, layer.heads if layer else None)
-        top_k = layer.ffn.experts.top_k if layer and layer.ffn and layer.ffn.experts and matrix.part == "experts" else 1
-        return float(matrix.copies), self.tokens * (top_k / matrix.copies), inputs, outputs
+        if not (layer and layer.ffn and layer.ffn.experts and matrix.part == "experts"):
+            return 1.0, self.tokens, inputs, outputs
+        rows = self.tokens * self.shard.groups * (layer.ffn.experts.top_k / matrix.copies)
+        return self.shard.held_experts(matrix.copies), rows, inputs, outputs
 
     def products(self, matrix: Matrix, layer: Layer | None, *, backward: bool) -> Iterator[Named]:
         count, m, k, n = self._sizes(matrix, layer)
@@ -107,26 +150,33 @@ class MicroBatch(NamedTuple):
 
     def _attention(self, heads: Heads, *, backward: bool) -> Iterator[Named]:
         count, dtype, length = self.sequences * heads.queries / self.shard.tp, self.wide_type, self.seq_len
-        depths = float(heads.dim), float(heads.value_width)
-        if not self.fuses_attention:
-            for forward in ((length, length, depths[0]), (length, depths[1], length)):
-                for m, n, k in gradient_sizes(*forward) if backward else [forward]:
-                    yield Named("attention", dtype, self._product(count, m, n, k, dtype, with_weights=False), True)
-            scores = count * length * length
-            softmax = self.traffic(
-                "softmax", scores * (SCORE_GRADIENT_BYTES if backward else SCORE_BYTES), scores * SOFTMAX.vector_ops
-            )
-            yield softmax._replace(is_attention=True)
+        depths, queries = (float(heads.dim), float(heads.value_width)), length / self.cp
+        if heads.indexer is not None and heads.has_index_keys:
+            # Every device runs all of its heads. They have no values, so half the depth gives their one product.
+            seen, half = keys_indexed(heads, length, backward=backward), heads.indexer.dim / 2
+            yield self._fused("indexer", self.sequences * float(heads.indexer.heads), seen, (half, half), backward)
+        if self.fuses_attention:
+            yield self._fused("attention", count, keys_seen(heads, length), depths, backward)
             return
-        seen = keys_seen(heads, length)
-        tensor_bytes = count * length * sum(depths) * result_bytes(dtype) * (1 + backward)
+        for forward in ((queries, length, depths[0]), (queries, depths[1], length)):
+            for m, n, k in gradient_sizes(*forward) if backward else [forward]:
+                yield Named("attention", dtype, self._product(count, m, n, k, dtype, with_weights=False), True)
+        scores = count * queries * length
+        softmax = self.traffic(
+            "softmax", scores * (SCORE_GRADIENT_BYTES if backward else SCORE_BYTES), scores * SOFTMAX.vector_ops
+        )
+        yield softmax._replace(is_attention=True)
+
+    def _fused(self, name: str, heads: Scalar, seen: Seen, depths: tuple[float, float], backward: bool) -> Named:
+        queries = self.seq_len / self.cp
+        tensor_bytes = heads * queries * sum(depths) * result_bytes(self.wide_type) * (1 + backward)
         kernel = FusedAttention(
-            count, length, seen, *depths,
+            heads, queries, seen.most, *depths,
             Traffic(cold_read_bytes=1.5 * tensor_bytes, cold_write_bytes=tensor_bytes / 2),
-            visible_share=1 - (seen - 1) / (2 * length),
+            visible_share=seen.mean / seen.most + 1 / (2 * self.seq_len),  # a query also sees itself
             passes=(ATTENTION_GRADIENT_PASSES if backward else 1.0) * (1 + self.software.training_attention_loss),
         )  # fmt: skip
-        yield Named("attention", dtype, kernel, True)
+        return Named(name, self.wide_type, kernel, True)
 
     def saved_bytes(self, layer: Layer, *, with_scores: bool) -> Scalar:
         """Of one layer, for its backward pass: the inputs of each norm and product, and of each activation."""
