@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from perfmodel.networks.graph import Flow, Kind, Node, Product, Tensor, Work
+from perfmodel.networks.gradient_paths import needing_gradients, shares_of_trips
+from perfmodel.networks.graph import Carry, Flow, Kind, Node, Product, Tensor, Work
 from perfmodel.networks.vector_work import NORM, ONE_OP
 
 Size = TypeVar("Size")
@@ -19,20 +20,20 @@ def training_step(
 ) -> tuple[list[Node], list[Tensor], list[Tensor]]:
     """Return the nodes, the optimiser's state, and the step's results."""
     forward = [part for node in nodes for part in _with_batch_statistics(node)]
-    weights = [each for each in sources if each.role == "weight"]
-    backward = _Backward(forward, weights, outputs)
-    gradients = [gradient for weight in weights if (gradient := backward.total(weight)) is not None]
-    if not gradients or not OPTIMIZER_STATES[optimizer]:
-        return forward + backward.nodes, [], gradients
+    backward = _Backward(forward, sources, outputs)
+    totals = {each: total for each in sources if (total := backward.total(each)) is not None}
+    trained = [each for each in totals if each.role == "weight"]
+    if not trained or not OPTIMIZER_STATES[optimizer]:
+        return forward + backward.nodes, [], list(totals.values())
+    gradients, of_inputs = [totals.pop(each) for each in trained], totals.values()
     count = sum(each.elements for each in gradients)
     states = [Tensor((count,), "fp32", "buffer") for _ in range(OPTIMIZER_STATES[optimizer])]
-    trained = [each for each in weights if each in backward.trained]
     updated = [Tensor((count,), each.dtype, "buffer") for each in (trained[0], *states)]
     work = Work(_OPTIMIZER_OPS_PER_STATE * len(states))
     step = Node(
         "optimizer", "pointwise", optimizer, (*trained, *gradients, *states), tuple(updated), work, backward=True
     )
-    return [*forward, *backward.nodes, step], states, updated
+    return [*forward, *backward.nodes, step], states, [*updated, *of_inputs]
 
 
 def gradient_sizes(m: Size, n: Size, k: Size) -> tuple[tuple[Size, Size, Size], tuple[Size, Size, Size]]:
@@ -63,12 +64,10 @@ def _with_batch_statistics(node: Node) -> list[Node]:
 class _Backward:
     """Gradients belong to storage, so views need none of their own. A node reads the tensors that it saved."""
 
-    def __init__(self, forward: Sequence[Node], weights: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    def __init__(self, forward: Sequence[Node], sources: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         self.nodes, self._flow, self._parts = list[Node](), Flow(forward, outputs), dict[Tensor, list[Tensor]]()
-        self.trained, self._needing = set[Tensor](), set(weights)
-        for node in forward:
-            if node.op != "moments" and not self._needing.isdisjoint(node.inputs):
-                self._needing.update(each for each in node.outputs if each.dtype not in ("bool", "int32", "int64"))
+        self._needing = needing_gradients(forward, sources, outputs)
+        self._shares = shares_of_trips(forward, self._needing)
         self._node = Node("loss", "pointwise", "loss", (), ())
         for output in (each for each in outputs if each in self._needing):
             self._give(output, self._add("pointwise", [output], output, NORM))
@@ -77,7 +76,6 @@ class _Backward:
                 self._through_loop()
             elif self._node.kind != "view" and (gradients := [*filter(None, map(self.total, self._node.outputs))]):
                 self._differentiate(self._node, gradients[0])
-        self.trained = {each for each in weights if each in self._parts}
         self._node = Node("gradients", "pointwise", "add", (), ())
 
     def total(self, storage: Tensor) -> Tensor | None:
@@ -103,6 +101,8 @@ class _Backward:
 
     def _give(self, tensor: Tensor, gradient: Tensor) -> None:
         """An operand that was broadcast gets the sum of its copies' gradients."""
+        if tensor not in self._needing:
+            return
         elements = self._flow.distinct_elements(tensor)
         if gradient.elements > elements or (gradient.batched and not self._flow.storage(tensor).batched):
             summed = Tensor((elements,), tensor.dtype, batched=self._flow.storage(tensor).batched)
@@ -112,7 +112,11 @@ class _Backward:
     def _through_loop(self) -> None:
         """What a loop collects, or what is written into another tensor, has its share of that tensor's gradient."""
         if self._node.op == "collect":
-            gradient, written = self.total(self._node.output), self._node.inputs[:1]
+            gradient, written = self.total(self._node.output), self._node.inputs
+            if isinstance(self._node.detail, Carry):
+                written, is_read_again = written[:1], written[1] in self._needing
+                if gradient is None and is_read_again:  # it comes from the next trip alone
+                    gradient = written[0].like()
         else:
             gradient = next(iter(self._parts.get(self._flow.storage(self._node.output), ())), None)
             written = tuple(
@@ -182,8 +186,13 @@ class _Backward:
             phases = min(max(left.elements * taps / (count * m * k), 1), taps)
             to_left = Product(count, m * phases, k / taps, n * taps / phases, taps / phases)
         if left in self._needing:
-            self._give(left, self._add(node.kind, [gradient, right], left, to_left, node.strided))
+            self._operand_gradient(left, [gradient, right], to_left)
         if right in self._needing:
-            self._give(right, self._add(node.kind, [left, gradient], right, to_right, node.strided))
+            self._operand_gradient(right, [left, gradient], to_right)
         for bias in (each for each in biases if each in self._needing):
             self._give(bias, gradient)
+
+    def _operand_gradient(self, operand: Tensor, inputs: Sequence[Tensor], sizes: Product) -> None:
+        gradient = self._add(self._node.kind, inputs, operand, sizes, self._node.strided)
+        self.nodes[-1] = self.nodes[-1]._replace(repeats=round(self._node.repeats * self._shares.get(operand, 1.0)))
+        self._give(operand, gradient)

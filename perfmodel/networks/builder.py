@@ -5,8 +5,9 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 from perfmodel.errors import InputError
-from perfmodel.networks.graph import MATRIX_KINDS, Kind, Node, Product, Scores, Shape, Tensor, Work
-from perfmodel.networks.vector_work import NO_WORK, ONE_OP, TRANSCENDENTAL
+from perfmodel.networks.graph import Carry, Kind, Node, Product, Scores, Shape, Tensor, Work
+from perfmodel.networks.unknowns import most_operations
+from perfmodel.networks.vector_work import NO_WORK, ONE_OP
 
 MOST_NODES = 200_000
 MOST_ELEMENTS = 10**15
@@ -38,7 +39,7 @@ class Builder:
         for branch in branches:
             results, nodes = branch(), self.nodes[first:]
             del self.nodes[first:]
-            operations = sum(each.repeats * each.detail.operations for each in nodes if each.kind in MATRIX_KINDS)
+            operations = sum(each.repeats * most_operations(each) for each in nodes)
             elements = sum(each.repeats * each.output.elements for each in nodes if each.kind != "view")
             built.append(((operations, elements), nodes, results))
         if len({cost for cost, _, _ in built}) > 1:
@@ -46,6 +47,54 @@ class Builder:
         _, nodes, results = max(built, key=lambda each: each[0])
         self.nodes += nodes
         return results
+
+    def loop(
+        self, trips: int, initial: Sequence[Tensor], body: Callable[[list[Tensor]], Sequence[Tensor]]
+    ) -> list[Tensor]:
+        """Build the body once, for all trips. It takes the carried tensors, and returns them and other results.
+
+        Return the last of each carried tensor, and then the other results, stacked along a new first axis.
+        """
+        outer, self.repeats = self.repeats, self.repeats * trips
+        before = [self.add("view", "collect", [each], each.like()) for each in initial]
+        after = body(before)
+        self.repeats = outer
+        if changed := [
+            (old.shape, new.shape) for old, new in zip(before, after, strict=False) if old.shape != new.shape
+        ]:
+            raise InputError(
+                f"{self.name}: a tensor that this loop carries changes its shape, from {list(changed[0][0])} to"
+                f" {list(changed[0][1])}. Export the loop unrolled, or with a tensor of its final size."
+            )
+        ends = zip(after, before, strict=False)
+        last = [self.add("view", "collect", pair, pair[0].like(), detail=Carry(trips)) for pair in ends]
+        stacked = (self.add("view", "collect", [each], each.like((trips, *each.shape))) for each in after[len(last) :])
+        return [*last, *stacked]
+
+    def steps(self, sequence: Tensor, axis: int) -> Tensor:
+        """Mark the axis that a recurrence walks along, which therefore is not the batch's."""
+        return self.add("view", "steps", [sequence], sequence.like(), detail=axis)
+
+    def select(self, tensor: Tensor, axis: int) -> Tensor:
+        """One position along an axis, without that axis."""
+        before, after = tensor.shape[:axis], tensor.shape[axis:][1:]
+        return self.view("reshape", self.view("slice", tensor, (*before, 1, *after)), (*before, *after))
+
+    def detach(self, tensor: Tensor) -> Tensor:
+        """The same values, through which no gradient passes."""
+        return self.add("view", "detach", [tensor], tensor.like())
+
+    def written_part(self, op: str, base: Tensor, elements: int, read: Sequence[Tensor], *, adds: bool) -> Tensor:
+        """Write so many elements of `base` in place, and return them. The rest of it is not touched."""
+        old = [self.view("slice", base, (elements,))] if adds else []
+        return self.add("copy", op, [*read, *old], base.like((elements,)), detail=ONE_OP if adds else NO_WORK)
+
+    def unpacked(self, packed: Tensor, shape: Shape, dtype: str) -> Tensor:
+        """The matrix of narrow weights that is stored, several to an element, in `packed`."""
+        if packed.role == "result":
+            return self.add("cast", "unpack", [packed], Tensor(shape, dtype))
+        packed.shape, packed.dtype, packed.role = shape, dtype, "weight"
+        return packed
 
     def view(self, op: str, tensor: Tensor, shape: Shape) -> Tensor:
         """A `reshape`, a `slice`, an `expand` or overlapping `windows`."""
@@ -106,8 +155,15 @@ class Builder:
         )
         return self.contract(left, right, labels, dtype, *bias)
 
-    def einsum(self, equation: str, operands: Sequence[Tensor], result: Tensor) -> Tensor:
-        """Operands are contracted from left to right."""
+    def grouped_matmul(self, inputs: Sequence[Tensor], result: Tensor, groups: int, m: int, n: int, k: int) -> Tensor:
+        """A product whose `m` rows are shared out among `groups` matrices of [k, n]. The shares are taken as equal."""
+        return self.add("product", "grouped_matmul", inputs, result, detail=Product(groups, m / max(groups, 1), n, k))
+
+    def einsum(self, equation: str, operands: Sequence[Tensor], result: Tensor, path: Sequence[int] = ()) -> Tensor:
+        """Contract the operands from left to right, or in the order of `path`.
+
+        That lists pairs of positions, as opt_einsum does: both leave the list, and their product joins its end.
+        """
         given, arrow, wanted = equation.replace(" ", "").partition("->")
         labels = [_labels(term, len(each.shape)) for term, each in zip(given.split(","), operands, strict=True)]
         once = "..." * ("..." in given) + "".join(sorted(c for c in given if c.isalpha() and given.count(c) == 1))
@@ -117,12 +173,15 @@ class Builder:
             return self.permute(tensor, [*map(own.index, final)])
         if len(operands) == 1:
             return self.add("reduce", "sum", operands, result, detail=ONE_OP)
-        for position in range(1, len(operands)):
-            later = {label for each in (*labels[position + 1 :], final) for label in each}
-            kept = [label for label in dict.fromkeys(own + labels[position]) if label in later]
-            kept = final if position == len(operands) - 1 else kept
-            tensor, own = self.contract(tensor, operands[position], (own, labels[position], kept), result.dtype), kept
-        return tensor
+        waiting, pairs = list(zip(operands, labels, strict=True)), zip(path[::2], path[1::2], strict=True)
+        while len(waiting) > 1:
+            first, second = sorted(next(pairs, (0, 1)))
+            (right, on_right), (left, on_left) = waiting.pop(second), waiting.pop(first)
+            later = {*final, *(label for _, others in waiting for label in others)}
+            kept = [label for label in dict.fromkeys(on_left + on_right) if label in later] if waiting else final
+            product = self.contract(left, right, (on_left, on_right, kept), result.dtype)
+            waiting.insert(len(waiting) if path else 0, (product, kept))
+        return waiting[0][0]
 
     def convolution(self, inputs: Sequence[Tensor], result: Tensor, groups: int, *, transposed: bool = False) -> Tensor:
         """Of [batch, channels, ...] with [outputs, inputs / groups, ...], whose first two axes a transposed one swaps.
@@ -130,6 +189,10 @@ class Builder:
         A transposed convolution is taken phase by phase, so that it multiplies none of the zeros of its stride.
         """
         image, weights = inputs[:2]
+        if len(image.shape) < len(weights.shape):  # one image, without an axis for the batch
+            inputs = [self.view("reshape", image, (1, *image.shape)), *inputs[1:]]
+            made = self.convolution(inputs, result.like((1, *result.shape)), groups, transposed=transposed)
+            return self.view("reshape", made, result.shape)
         taps = math.prod(weights.shape[2:])
         ins, outs = (weights.shape[0] // groups, weights.shape[1]) if transposed else (weights.shape[1], 0)
         outs = outs or weights.shape[0] // groups
@@ -142,27 +205,16 @@ class Builder:
             product = Product(groups, pixels, outs, ins * taps, taps)
         return self.add("convolution", "convolution", inputs, result, detail=product)
 
+    def deformed(self, image: Tensor, offsets: Sequence[Tensor], filters: Tensor, result: Tensor) -> Tensor:
+        """The image as a deformable convolution reads it: each tap of each result interpolates between four pixels."""
+        samples = math.prod(filters.shape[2:]) * math.prod(result.shape[2:]) / max(math.prod(image.shape[2:]), 1)
+        return self.add("pool", "deform", [image, *offsets], image.like(), detail=Work(4 * samples))
+
     def attention(self, inputs: Sequence[Tensor], result: Tensor, *, causal: bool) -> Tensor:
         """Of queries, keys and values of [..., tokens, depth], and any mask."""
         queries, keys, values = (each.shape for each in inputs[:3])
         scores = Scores(math.prod(result.shape[:-2]), queries[-2], keys[-2], queries[-1], values[-1], causal)
         return self.add("attention", "attention", inputs, result, detail=scores)
-
-    def recurrence(self, steps: int, sequence: Tensor, from_input: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
-        """One direction of an RNN, GRU or LSTM layer, whose weights are [gates, inputs] and [gates, state].
-
-        All steps' inputs are projected at once. Each step then multiplies the state, and applies the gates.
-        """
-        projected = self.matmul(sequence, self.permute(from_input, (1, 0)), sequence.dtype)
-        outer, self.repeats = self.repeats, self.repeats * steps
-        own = self.view("slice", self.view("reshape", projected, (projected.elements,)), (projected.elements // steps,))
-        before = self.add("view", "update", [state, sequence], state.like())
-        gates = self.matmul(before, self.permute(from_state, (1, 0)), state.dtype)
-        per_state = from_state.shape[0] / from_state.shape[1]
-        work = Work(per_state * (TRANSCENDENTAL.vector_ops + 2), per_state)
-        after = self.add("pointwise", "gates", [gates, own, before], state.like(), detail=work)
-        self.repeats = outer
-        return self.add("view", "collect", [after], after.like((steps, *state.shape)))
 
 
 def _printable(name: str) -> str:

@@ -12,6 +12,7 @@ _SCALINGS = ("mul", "div", "add", "sub", "batch_norm")
 def with_composites(nodes: Sequence[Node], outputs: Sequence[Tensor]) -> list[Node]:
     """Replace the pieces of each layer norm, softmax, GELU and SiLU, and each run of scales and shifts, by one node."""
     flow, replaced = Flow(nodes, outputs), dict[int, Node | None]()
+    detached = {node.output: node.inputs[0] for node in nodes if node.op == "detach"}
     for position, node in enumerate(nodes):
         source = _only_activation(node, flow)
         if position in replaced or source is None:
@@ -24,6 +25,8 @@ def with_composites(nodes: Sequence[Node], outputs: Sequence[Tensor]) -> list[No
             read = (each for member in members for each in nodes[member].inputs if not each.batched)
             constants = {flow.storage(each): each for each in read if flow.storage(each) not in inside}
             replaced |= dict.fromkeys(members)
+            if source in detached and any(detached[source] in nodes[each].inputs for each in members):
+                source = detached[source]  # as in a softmax that subtracts the maximum of a detached copy
             inputs = (source, *constants.values())
             replaced[members[-1]] = last._replace(kind=kind, op=op, inputs=inputs, detail=work)
     kept = (replaced.get(position, node) for position, node in enumerate(nodes))

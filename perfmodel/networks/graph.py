@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -11,7 +11,7 @@ from perfmodel.components.dtypes import DATA_TYPES
 
 Shape = tuple[int, ...]
 Role = Literal["input", "weight", "buffer", "result"]
-"""A weight is trained. A buffer is any other constant, such as a mask or a running mean."""
+"""A weight is one of the model's parameters. A buffer is any other constant, such as a mask or a running mean."""
 Kind = Literal[
     "product", "convolution", "attention", "pointwise", "cast", "copy", "gather", "pool", "reduce", "norm", "view",
     "unknown",
@@ -30,6 +30,14 @@ class Tensor:
     """Whether it grows in proportion to the batch."""
     triangular: bool = False
     """Whether it is, or comes from, the mask of causal attention."""
+    requires_grad: bool | None = None
+    """For a source, whether training wants its gradient. Where the model does not say, it wants that of each weight."""
+    name: str = ""
+    """Of a source, in the model's own terms."""
+
+    @property
+    def wants_gradient(self) -> bool:
+        return self.role == "weight" if self.requires_grad is None else self.requires_grad
 
     @property
     def elements(self) -> int:
@@ -79,15 +87,25 @@ class Scores(NamedTuple):
 
 
 class Work(NamedTuple):
-    """For each element of the result; in a reduction or a norm, for each element of the first input."""
+    """For each element of the result; in a reduction or a norm, for each element of the first input.
+
+    A gather has one operation for each element of its table that it reads.
+    """
 
     vector_ops: float = 0.0
     exponentials: float = 0.0
 
 
+class Carry(NamedTuple):
+    """Marks the `collect` that ends a loop's body. Its first input becomes its second in the next trip."""
+
+    trips: int
+
+
 class Node(NamedTuple):
     """One operator. A product's inputs are its two operands and then any bias, and attention's begin with the queries,
-    keys and values. A gather's begin with its table. A view costs nothing, and its outputs lie in its first input.
+    keys and values. A gather's begin with its table. A view costs nothing, and its outputs lie in its first input,
+    but a `collect` is a tensor of its own, into which its inputs were written.
     """
 
     name: str
@@ -97,7 +115,7 @@ class Node(NamedTuple):
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     detail: Any = Work()
-    """A `Product`, `Scores` or `Work`; a permutation's axes."""
+    """A `Product`, `Scores`, `Work` or `Carry`; a permutation's axes."""
     repeats: float = 1.0
     """The trips of the loops around it."""
     strided: bool = False
@@ -109,6 +127,19 @@ class Node(NamedTuple):
         return self.outputs[0]
 
 
+class Batch(NamedTuple):
+    """Where a network's inputs have their samples."""
+
+    size: int
+    """As captured."""
+    input_name: str = ""
+    axis: int | None = None
+    """Of that input. None if the inputs are one sample, without such an axis."""
+    reason: str = ""
+    doubt: str = ""
+    """Why no other batch can be predicted until the user names the axis."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
     """An imported model. Two are equal if their graphs are, so that a second import compiles nothing."""
@@ -118,14 +149,18 @@ class Network:
     sources: tuple[Tensor, ...]
     """Its inputs, weights and buffers."""
     outputs: tuple[Tensor, ...]
-    batch: int
-    """The one at which it was captured."""
+    samples: Batch
     parameters: int
     from_torch: bool = False
     """Whether its nodes are the very operators that eager PyTorch would run."""
     notes: tuple[str, ...] = ()
     plans: dict[Any, Any] = field(default_factory=dict)
     """What the passes have made of it so far."""
+
+    @property
+    def batch(self) -> int:
+        """The one at which it was captured."""
+        return self.samples.size
 
     @cached_property
     def digest(self) -> str:
@@ -139,8 +174,10 @@ class Network:
 
         nodes = [(*node[:3], listed(node.inputs), listed(node.outputs), *node[5:]) for node in self.nodes]
         masks = [number for each, number in numbers.items() if each.triangular]
-        ends = listed(self.sources), listed(self.outputs), self.batch, self.parameters, self.from_torch
-        return hashlib.sha256(repr((nodes, masks, ends)).encode()).hexdigest()
+        trained = [each.wants_gradient for each in self.sources]
+        ends = listed(self.sources), listed(self.outputs), self.parameters, self.from_torch
+        batch = self.batch, bool(self.samples.doubt)
+        return hashlib.sha256(repr((nodes, masks, trained, ends, batch)).encode()).hexdigest()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Network) and self.digest == other.digest
@@ -187,11 +224,33 @@ class Flow:
         return readers[0] if len(readers) == 1 and storage not in self.kept else None
 
 
+def carries(nodes: Sequence[Node]) -> list[Node]:
+    return [node for node in nodes if isinstance(node.detail, Carry)]
+
+
+def downstream(
+    nodes: Sequence[Node], sources: Iterable[Tensor], passed_on: Callable[[Node], Iterable[Tensor]] | None = None
+) -> set[Tensor]:
+    """Return the sources and all that depends on them, in any trip of a loop. `passed_on` picks a node's outputs."""
+    reached, ends = set(sources), carries(nodes)
+    while True:
+        for node in nodes:
+            if not reached.isdisjoint(node.inputs):
+                reached.update(node.outputs if passed_on is None else passed_on(node))
+        if not (carried := {end.inputs[1] for end in ends if end.inputs[0] in reached} - reached):
+            return reached
+        reached |= carried
+
+
 def without_unused(nodes: Sequence[Node], outputs: Iterable[Tensor], kinds: Sequence[str] | None = None) -> list[Node]:
-    """Drop the nodes whose results nothing needs; with `kinds`, only nodes of those."""
-    needed, kept = set(outputs), []
-    for node in reversed(nodes):
-        if (kinds is not None and node.kind not in kinds) or not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-            kept.append(node)
-    return kept[::-1]
+    """Drop the nodes whose results nothing needs, not even a loop's next trip; with `kinds`, only nodes of those."""
+    needed, ends = set(outputs), carries(nodes)
+    while True:
+        kept = []
+        for node in reversed(nodes):
+            if (kinds is not None and node.kind not in kinds) or not needed.isdisjoint(node.outputs):
+                needed.update(node.inputs)
+                kept.append(node)
+        if not (carried := {end.output for end in ends if end.inputs[1] in needed} - needed):
+            return kept[::-1]
+        needed |= carried

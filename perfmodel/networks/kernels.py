@@ -46,13 +46,15 @@ class Kernels:
             for place, tensor in enumerate(node.inputs):
                 is_operand = node.kind in ("product", "convolution") and place < 2
                 if flow.writers.get(storage := flow.storage(tensor)) not in inside and not is_operand:
-                    looked_up = node.output.elements if node.kind == "gather" and not place else None
+                    is_table = node.kind == "gather" and not place
+                    looked_up = round(node.output.elements * node.detail.vector_ops) if is_table else None
                     reads.setdefault(storage, {})[tensor] = looked_up or flow.distinct_elements(tensor)
         empty, captured = (self._record(nodes, main, reads, writes, share) for share in (0.0, 1.0))
         label = "traffic bf16"
         if main.kind in MATRIX_KINDS:
             types = (each.dtype if each.dtype in DATA_TYPES else "fp32" for each in main.inputs[:2])
-            label = f"{'attention' if main.kind == 'attention' else 'product'} {wider(*types)}"
+            kind = "attention" if main.kind == "attention" else "grouped" if main.op == "grouped_matmul" else "product"
+            label = f"{kind} {wider(*types)}"
         storages = dict.fromkeys(flow.storage(each) for node in nodes for each in node.inputs)
         return Kernel(
             main.name, tuple(dict.fromkeys(node.op for node in nodes)), label, empty, captured, main.repeats,

@@ -38,7 +38,10 @@ class Plan(NamedTuple):
     row_numbers: tuple[int, ...]
     """For each kernel."""
     geometry: dict[str, Any]
-    """All that the time depends on, as arrays: the table's `rows`, `weight_bytes`, `peak_bytes` and `operations`."""
+    """All that the time depends on, as arrays: the table's `rows`, `weight_bytes`, `peak_bytes` and `operations`.
+
+    `only_batch` is the captured batch if no other can be predicted, and otherwise 0.
+    """
 
 
 def plan_of(network: Network, options: Options) -> Plan:
@@ -83,14 +86,15 @@ def _planned(network: Network, options: Options) -> Plan:
         "weight_bytes": np.array(_constant_bytes(kernels)),
         "peak_bytes": peak_bytes(kernels, set(map(flow.storage, outputs)), saved, network.batch),
         "operations": operations,
+        "only_batch": np.array(float(network.batch if network.samples.doubt else 0)),
     }
     return Plan(tuple(kernels), row_numbers, geometry)
 
 
 def _does_work(kernel: Kernel) -> bool:
-    """A model may hold tensors without elements."""
+    """A model may hold tensors without elements, and loops without trips."""
     sizes = kernel.captured[:4] if kernel.label != "traffic bf16" else [1]
-    return all(sizes) and any(each.elements for each in kernel.writes)
+    return kernel.repeats > 0 and all(sizes) and any(each.elements for each in kernel.writes)
 
 
 def _constant_bytes(kernels: Sequence[Kernel]) -> float:

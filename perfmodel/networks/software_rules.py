@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from perfmodel.networks.graph import Node, Tensor, Work
+from perfmodel.networks.graph import Node, Tensor, Work, downstream
 from perfmodel.networks.vector_work import ONE_OP
 
 
@@ -47,13 +47,12 @@ def as_pytorch_launches(nodes: Sequence[Node], *, fuses: bool, training: bool) -
 
 def with_constants_folded(nodes: Sequence[Node]) -> list[Node]:
     """What depends on no input is worked out once, by the compiler, and is then a constant itself."""
-    varying, kept = {each for node in nodes for each in node.inputs if each.role == "input"}, list[Node]()
+    varying = downstream(nodes, (each for node in nodes for each in node.inputs if each.role == "input"))
     if not varying:
         return list(nodes)
+    kept = list[Node]()
     for node in nodes:
-        is_varying = not varying.isdisjoint(node.inputs)
-        varying.update(node.outputs if is_varying else ())
-        if is_varying or node.kind in ("view", "unknown"):
+        if node.output in varying or node.kind in ("view", "unknown"):
             kept.append(node)
         else:
             for tensor in node.outputs:

@@ -130,7 +130,7 @@ class _Layout:
         strides, added = self._of(source), len(result.shape) - len(source.shape)
         if node.op == "permute":
             self._strides[result] = tuple(strides[axis] for axis in node.detail)
-        elif node.op in ("slice", "update", "dropout") and not added:
+        elif node.op in ("slice", "update", "dropout", "detach", "steps") and not added:
             self._strides |= dict.fromkeys(node.outputs, strides)
         elif node.op == "expand":
             own = zip(source.shape, result.shape[added:], strides, strict=False)

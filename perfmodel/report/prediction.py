@@ -93,6 +93,8 @@ def prediction_report(
     report["interval_90_s"] = [found.low_s, found.high_s]
     report["uncertainty"] = {"scatter": found.scatter, "fit": found.fit, "assumptions": found.assumptions}
     report["uncertainty"]["transfer"] = found.transfer
+    if found.unknown_operators:
+        report["uncertainty"]["unknown_operators"] = found.unknown_operators
     report["widest_assumptions"] = [asdict(each) for each in found.widest]
     report["warnings"] = found.warnings
     for profile, time_s in under_measured_software(chip, workload).items():
@@ -163,6 +165,8 @@ def _print_uncertainty(out: Console, report: Mapping[str, Any]) -> None:
         f"({causes['fit']}), the distance from a measured chip ({causes['transfer']}), and what assumptions add "
         f"to those ({causes['assumptions']})."
     )
+    if "unknown_operators" in causes:
+        out.print(f"Its upper end also holds what the unknown operators could add ({causes['unknown_operators']}).")
     rows = [
         (
             each["path"],

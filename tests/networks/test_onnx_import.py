@@ -34,14 +34,17 @@ def test_an_open_length_of_text_is_assumed_aloud(operations):
     assert "dims=sequence_length:N" in work.notes()[0]
 
 
-def test_an_unknown_operator_costs_its_bytes_and_is_named(cli, write):
+def test_an_unknown_operator_that_matters_is_refused_until_its_bytes_are_accepted(cli, write):
     add, elements = OnnxWriter(), 2**27
     path = write(
         "own.onnx", add.model([1, elements], add("Mystery", "x", domain="own"), [1, elements]).SerializeToString()
     )
-    report = cli.json("predict", "h200", "graph", f"file={path}")
+    message = cli.refusal("predict", "h200", "graph", f"file={path}")
+    assert "Mystery" in message and "unknown_operators=bytes" in message
+    report = cli.json("predict", "h200", "graph", f"file={path}", "unknown_operators=bytes")
     assert report["time_s"] > 2 * 4 * elements / 4.9e12
     assert report["unknown_operators"] == {"Mystery": pytest.approx(1, abs=0.01)}
+    assert report["interval_90_s"][1] > 9 * report["time_s"]
     assert any("Mystery" in note for note in report["notes"])
 
 

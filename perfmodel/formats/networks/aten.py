@@ -1,25 +1,40 @@
 """Walks a PyTorch program: its subgraphs, its writes in place, and the roles of its inputs."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from perfmodel.errors import InputError
-from perfmodel.formats.networks.aten_operators import Operands, translated
+from perfmodel.formats.networks.aten_operators import translated
+from perfmodel.formats.networks.aten_registry import Operands
 from perfmodel.formats.networks.torch_calls import Call, Calls, Name, Program
 from perfmodel.networks.builder import Builder
 from perfmodel.networks.finishing import finished
 from perfmodel.networks.graph import Network, Tensor
+
+_WITHOUT_WORK = ("aten.", "prim", "profiler.", "_operator.", "higher_order.")
+"""Calls of these that return no tensor are checks, or sums on sizes. Any other may write into an argument."""
 
 
 def network_of_program(name: str, program: Program) -> Network:
     graph, built = program.graph, Builder()
     sources = {each: _declared(graph, each) for each in graph.inputs if each is not None}
     for own, tensor in sources.items():
-        tensor.role = program.roles.get(own, "input")
-    outputs = _walk(built, graph, [sources.get(each or "") for each in graph.inputs])
+        tensor.role, tensor.name = program.roles.get(own, "input"), own
+        tensor.requires_grad = own in program.requiring_gradients
+    outputs = _walk(built, graph, [sources.get(each or "") for each in graph.inputs], _written_back(program))
     return finished(name, built, _without_tied(sources, graph), [*filter(None, outputs)], from_torch=True)
+
+
+def _written_back(program: Program) -> set[str]:
+    """A decomposed program has a chain of copies, ending in a mutation, for what the model wrote in place."""
+    names = set(program.mutations)
+    for call in reversed(program.graph.calls if names else ()):
+        if not names.isdisjoint(call.results) and any(each in call.target for each in ("index_", "scatter")):
+            read = [each.text for each in _names(call.arguments.values())]
+            names.update(read[: 2 if call.target.endswith("_scatter") else 1])
+    return names
 
 
 def _without_tied(sources: dict[str, Tensor], graph: Calls) -> list[Tensor]:
@@ -46,7 +61,9 @@ def _names(values: Any) -> Iterator[Name]:
             yield from _names(value)
 
 
-def _walk(built: Builder, graph: Calls, inputs: Sequence[Tensor | None]) -> list[Tensor | None]:
+def _walk(
+    built: Builder, graph: Calls, inputs: Sequence[Tensor | None], written_back: Collection[str] = ()
+) -> list[Tensor | None]:
     tensors = {name: each for name, each in zip(graph.inputs, inputs, strict=True) if name and each}
     bases = dict[str, str]()
     """For each view, the tensor in which it lies."""
@@ -56,26 +73,46 @@ def _walk(built: Builder, graph: Calls, inputs: Sequence[Tensor | None]) -> list
             return tensors[value.text]
         return list(map(resolved, value)) if isinstance(value, list) else value
 
-    for call in (each for each in graph.calls if any(each.results)):
+    for call in (each for each in graph.calls if any(each.results) or _may_write(each)):
         op, first = call.target.partition(".")[2], next(_names(call.arguments.values()), Name("")).text
         built.name = (
             call.module if call.is_whole_module and call.module else f"{call.module}.{op.strip('_')}".lstrip(".")
         )
         arguments, before = {name: resolved(each) for name, each in call.arguments.items()}, len(built.nodes)
-        if call.target.startswith("higher_order."):
+        named, in_place = [each for each in call.results if each], op.endswith("_") and not op.endswith("__")
+        if not named:
+            read = Operands(arguments, []).tensors or [Tensor((), "bool", "buffer")]
+            built.add("unknown", call.target, read, read[0].like())
+            continue
+        if call.target.startswith("higher_order.") and op != "flex_attention":
             results = _higher_order(built, call, list(arguments.values()))
         else:
-            declared = [_declared(graph, each) for each in call.results if each]
-            made = translated(built, call.target, Operands(arguments, declared))
+            declared = [_declared(graph, each) for each in named]
+            given = Operands(arguments, declared, in_place or named[0] in written_back)
+            made = [_flex_attention(built, given)] if op == "flex_attention" else translated(built, call.target, given)
             results = [*made, *(Tensor(each.shape, each.dtype, "buffer") for each in declared[len(made) :])]
-        named = [each for each in call.results if each]
         tensors |= zip(named, filter(None, results), strict=True)
         if first and all(node.kind == "view" for node in built.nodes[before:]):
             bases |= dict.fromkeys(named, bases.get(first, first))
-        elif first in bases and op.endswith("_") and not op.endswith("__"):
+        elif first in bases and in_place:
             base = tensors[bases[first]]
             tensors[bases[first]] = built.add("view", "update", [base, tensors[named[0]]], base.like())
     return [tensors[each] if each else None for each in graph.outputs]
+
+
+def _may_write(call: Call) -> bool:
+    is_own_kernel = "triton" in call.target
+    return is_own_kernel or (not call.target.startswith(_WITHOUT_WORK) and any(_names(call.arguments.values())))
+
+
+def _flex_attention(built: Builder, given: Operands) -> Tensor:
+    """The mask is causal if its function compares the query's position with the key's, and allows nothing else."""
+    mask = list(given.arguments.values())[4][-1]
+    positions = {Name(each) for each in mask.inputs[2:4]}
+    comparisons = (call for call in mask.calls if call.target in ("aten.ge", "aten.gt", "aten.le", "aten.lt"))
+    orders = any(set(_names(call.arguments.values())) == positions for call in comparisons)
+    causal = orders and not any(call.target.strip("_").endswith("_or") for call in mask.calls)
+    return built.attention(given.tensors[:3], given.result, causal=causal)
 
 
 def _higher_order(built: Builder, call: Call, arguments: list[Any]) -> list[Tensor | None]:
@@ -83,6 +120,19 @@ def _higher_order(built: Builder, call: Call, arguments: list[Any]) -> list[Tens
     after = arguments[max((at for at, each in enumerate(arguments) if isinstance(each, Calls)), default=0) + 1 :]
     if call.target == "higher_order.cond":
         return built.costliest([partial(_walk, built, graph, after[0]) for graph in graphs])
-    if call.target.startswith("higher_order.wrap") and len(graphs) == 1:
+    if call.target == "higher_order.wrap_with_set_grad_enabled" and not arguments[0]:
+        return [each and built.detach(each) for each in _walk(built, graphs[0], after)]
+    if call.target.startswith(("higher_order.wrap", "higher_order.tag_activation")) and len(graphs) == 1:
         return _walk(built, graphs[0], after)
-    raise InputError(f"{built.name}: {call.target} cannot be followed. Write it as a Python loop, which is unrolled.")
+    if call.target in ("higher_order.scan", "higher_order.map_impl"):
+        initial, stacked, others = [[], *after][-3:]
+        stacked = [built.steps(each, 0) for each in stacked] if initial else stacked
+
+        def body(carried: list[Tensor]) -> list[Tensor]:
+            return [*filter(None, _walk(built, graphs[0], [*carried, *(built.select(e, 0) for e in stacked), *others]))]
+
+        return [*built.loop(stacked[0].shape[0], initial, body)]
+    if graphs:
+        advice = "Write its body in plain Python, where a loop of a fixed length is unrolled."
+        raise InputError(f"{built.name}: {call.target} cannot be followed. {advice}")
+    raise InputError(f"{built.name}: {call.target} hides its operator. Export the model without run_decompositions.")

@@ -1,5 +1,7 @@
 """Imports a JAX function through its jaxpr."""
 
+import inspect
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -31,12 +33,26 @@ def network_of_function(name: str, function: Callable[..., Any], arguments: Sequ
     paths = (
         jax.tree_util.keystr(path[1:], simple=True, separator=".") for path, _ in jax.tree.leaves_with_path(arrays)
     )
-    walker = _Walker(dict(zip(leaves, paths, strict=True)))
+    path_of = dict(zip(leaves, paths, strict=True))
+    walker = _Walker(dict(path_of))
     outputs = walker.run(closed, leaves, "")
-    assign_roles(walker.built.nodes, given)
+    names = _argument_names(function, len(given))
+    for own, argument in zip(names, given, strict=True):
+        for tensor in argument:
+            tensor.name = ".".join(filter(None, (own, path_of[tensor])))
+    walker.built.notes += assign_roles(walker.built.nodes, dict(zip(names, given, strict=True)))
     for tensor in held:
         tensor.role = "weight" if tensor.is_float and tensor.shape else "buffer"
     return finished(name, walker.built, [*leaves, *walker.constants.values()], outputs)
+
+
+def _argument_names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # a built-in has no signature
+        parameters = inspect.Signature().parameters.values()
+    names = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    return [*names, *(f"argument {place + 1}" for place in range(len(names), count))][:count]
 
 
 def _is_array(leaf: Any) -> bool:
@@ -84,8 +100,10 @@ class _Walker:
             raise InputError(
                 f"{built.name}: the trips of a while loop depend on the data. Use scan, or fori_loop with fixed bounds."
             )
+        if op == "shard_map":
+            return self._shards(settings, inputs, results, scope)
         inner = next((settings[key] for key in ("jaxpr", "call_jaxpr", "fun_jaxpr") if key in settings), None)
-        if inner is not None and op not in ("pallas_call", "shard_map", "reduce", "reduce_window"):
+        if inner is not None and op not in ("pallas_call", "reduce", "reduce_window"):
             return self.run(inner, inputs, scope)
         before, made = len(built.nodes), translated(built, op, settings, inputs, results)
         if path and all(node.kind in ("view", "cast") for node in built.nodes[before:]):
@@ -93,17 +111,28 @@ class _Walker:
         return made
 
     def _scan(self, body: Any, trips: int, inputs: list[Tensor], results: list[Tensor], scope: str) -> list[Tensor]:
-        """The body is costed once. A carry that starts as a constant may still come to depend on the other inputs."""
-        built, outer, jaxpr = self.built, self.built.repeats, getattr(body, "jaxpr", body)
-        shapes = [each.aval.shape for each in jaxpr.invars]
+        """The inputs are constants, carries and stacked arrays. Only the last differ in shape from the body's."""
+        built, jaxpr = self.built, getattr(body, "jaxpr", body)
         carries = sum(each.aval.shape == result.shape for each, result in zip(jaxpr.outvars, results, strict=True))
-        whole = sum(shape == each.shape for shape, each in zip(shapes, inputs, strict=True))
-        own = inputs[: whole - carries]
-        own += [built.add("view", "collect", [each, *inputs], each.like()) for each in inputs[whole - carries : whole]]
-        for stacked, shape in zip(inputs[whole:], shapes[whole:], strict=True):
-            own.append(built.view("reshape", built.view("slice", stacked, (1, *shape)), shape))
-            self._paths[own[-1]] = self._paths.get(stacked, "")
-        built.repeats *= trips
-        made = self.run(body, own, scope)
-        built.repeats = outer
-        return [built.add("view", "collect", [each], result) for each, result in zip(made, results, strict=True)]
+        whole = sum(own.aval.shape == each.shape for own, each in zip(jaxpr.invars, inputs, strict=True))
+
+        def trip(carried: list[Tensor]) -> list[Tensor]:
+            slices = [built.select(built.steps(each, 0) if carries else each, 0) for each in inputs[whole:]]
+            self._paths |= {own: self._paths.get(each, "") for own, each in zip(slices, inputs[whole:], strict=True)}
+            return self.run(body, [*inputs[: whole - carries], *carried, *slices], scope)
+
+        return built.loop(trips, inputs[whole - carries : whole], trip)
+
+    def _shards(self, settings: Any, inputs: list[Tensor], results: list[Tensor], scope: str) -> list[Tensor]:
+        """Our one device runs the program of each of the mesh's devices in turn."""
+        built, body = self.built, settings["jaxpr"]
+        axes = settings.get("newly_manual_axes") or settings["mesh"].axis_names
+        if (devices := math.prod(settings["mesh"].shape[axis] for axis in axes)) > 1:
+            built.notes.append(f"One device runs all {devices} shards of {built.name} in turn, and sends nothing.")
+
+        def shard(_: list[Tensor]) -> list[Tensor]:
+            shapes = (each.aval.shape for each in getattr(body, "jaxpr", body).invars)
+            return self.run(body, [built.view("slice", *each) for each in zip(inputs, shapes, strict=True)], scope)
+
+        made = built.loop(devices, [], shard)
+        return [built.view("slice", each, result.shape) for each, result in zip(made, results, strict=True)]

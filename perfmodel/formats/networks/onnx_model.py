@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
@@ -50,7 +49,7 @@ def network_of_model(name: str, model: onnx.ModelProto, dims: Any) -> Network:
     walker = _Walker(built, Shapes(model, sizes))
     outputs = walker.run(model.graph, ChainMap({each.name: own for each, own in zip(given, inputs, strict=True)}))
     if not any(each.role == "weight" and len(each.shape) > 1 for each in walker.constants):
-        assign_roles(built.nodes, [[each.tensor] for each in inputs])
+        built.notes += assign_roles(built.nodes, {each.tensor.name: [each.tensor] for each in inputs})
     sources = [*(each.tensor for each in inputs), *walker.constants]
     return finished(name, built, sources, [each.tensor for each in outputs])
 
@@ -91,7 +90,7 @@ def _input(declared: onnx.ValueInfoProto, sizes: Mapping[str, int]) -> Value:
         raise InputError(
             f"the shape of the input {quoted(declared.name)} is unknown. Export it with its sizes, or name them."
         )
-    return Value(Tensor(tuple(shape), type_name(kind.elem_type), "input"), kind.elem_type)
+    return Value(Tensor(tuple(shape), type_name(kind.elem_type), "input", name=declared.name), kind.elem_type)
 
 
 class _Walker:
@@ -152,20 +151,23 @@ class _Walker:
                 Value(Tensor((), type_name(kind), "buffer"), kind)
                 for kind in (onnx.TensorProto.INT64, onnx.TensorProto.BOOL)
             ]
-        tensors = [each.tensor for each in given] + [
-            each.tensor for each in scope.values() if each.tensor.role == "input"
+        axes = settings.get("scan_input_axes", [0] * len(given))
+        stacked = [
+            (each._replace(tensor=built.steps(each.tensor, axis) if carries else each.tensor), axis)
+            for each, axis in zip(
+                given[carries:],
+                (at % len(e.tensor.shape) for at, e in zip(axes, given[carries:], strict=False)),
+                strict=False,
+            )
         ]
-        own += [
-            Value(built.add("view", "collect", [each.tensor, *tensors], each.tensor.like()), each.kind)
-            for each in given[:carries]
-        ]
-        for each, axis in zip(given[carries:], settings.get("scan_input_axes", [0] * len(given)), strict=False):
-            shape = tuple(np.delete(each.tensor.shape, axis).tolist())
-            own.append(Value(built.view("slice", each.tensor, shape), each.kind))
-        outer, built.repeats = built.repeats, built.repeats * trips
-        made = self.run(body, scope.new_child({each.name: value for each, value in zip(body.input, own, strict=True)}))
-        built.repeats, results = outer, []
-        for place, each in enumerate(made[node.op_type == "Loop" :]):
-            shape = each.tensor.shape if place < carries else (trips, *each.tensor.shape)
-            results.append(Value(built.add("view", "collect", [each.tensor], each.tensor.like(shape)), each.kind))
-        return results
+        made = list[Value]()
+
+        def trip(carried: list[Tensor]) -> list[Tensor]:
+            values = own + [Value(tensor, each.kind) for tensor, each in zip(carried, given, strict=False)]
+            values += [Value(built.select(each.tensor, axis), each.kind) for each, axis in stacked]
+            inner = {each.name: value for each, value in zip(body.input, values, strict=True)}
+            made.extend(self.run(body, scope.new_child(inner))[node.op_type == "Loop" :])
+            return [each.tensor for each in made]
+
+        results = built.loop(trips, [each.tensor for each in given[:carries]], trip)
+        return [Value(tensor, each.kind) for tensor, each in zip(results, made, strict=True)]

@@ -6,6 +6,7 @@ from typing import Any
 
 from perfmodel.networks.builder import Builder
 from perfmodel.networks.graph import Kind, Scores, Tensor, Work
+from perfmodel.networks.recurrent import recurrence
 from perfmodel.networks.vector_work import NORM, ONE_OP, SOFTMAX, pointwise_work
 
 
@@ -113,9 +114,9 @@ def _recurrent(
     built: Builder, settings: Mapping[str, Any], inputs: list[Tensor], results: list[Tensor]
 ) -> list[Tensor]:
     sequence, stacked = inputs[0], inputs[1:3]
-    steps, samples = sequence.shape[:2][:: -1 if settings.get("layout") else 1]
+    samples = sequence.shape[1 - settings.get("layout", 0)]
     state, passes = built.add("pointwise", "zeros", [], sequence.like((samples, stacked[1].shape[-1]))), []
     for _ in range(stacked[0].shape[0]):
         from_input, from_state = (built.view("slice", each, each.shape[1:]) for each in stacked)
-        passes.append(built.recurrence(steps, sequence, from_input, from_state, state))
+        passes.append(recurrence(built, sequence, settings.get("layout", 0), state, from_input, from_state))
     return [built.add("view", "collect", passes, each) for each in results]

@@ -40,7 +40,10 @@ def read_archive(path: Path) -> Program:
         raise InputError(f"is not a whole file of torch.export.save ({error}). Was it cut short?") from None
     specs = (_variant(each) for each in module["signature"]["input_specs"])
     roles = {spec["arg"]["name"]: _ROLES[kind] for kind, spec in specs if kind in _ROLES}
-    return Program(_calls(module["graph"]), roles)
+    requiring = {name for name, each in module["graph"]["tensor_values"].items() if each["requires_grad"]}
+    results = (_variant(each) for each in module["signature"]["output_specs"])
+    mutations = {spec["arg"]["name"] for kind, spec in results if kind.endswith("_mutation")}
+    return Program(_calls(module["graph"]), roles, requiring, mutations)
 
 
 def _variant(union: dict[str, Any]) -> tuple[str, Any]:
@@ -81,7 +84,7 @@ def _value(argument: dict[str, Any]) -> Any:
         return Name(value["name"])
     if kind == "as_tensors":
         return [Name(each["name"]) for each in value]
-    if kind in ("as_optional_tensors", "as_sym_ints"):
+    if kind in ("as_optional_tensors", "as_sym_ints", "as_tuple"):
         return list(map(_value, value))
     if kind == "as_graph":
         return _calls(value["graph"])

@@ -35,3 +35,7 @@ class Calls(NamedTuple):
 class Program(NamedTuple):
     graph: Calls
     roles: dict[str, Role]
+    requiring_gradients: set[str]
+    """The inputs and parameters that have `requires_grad`."""
+    mutations: set[str]
+    """In a decomposed program, the results that are written back into an input or a buffer."""

@@ -15,7 +15,10 @@ _ROLES: dict[str, Role] = {"PARAMETER": "weight", "BUFFER": "buffer", "CONSTANT_
 def program_of(exported: torch.export.ExportedProgram) -> Program:
     specs = exported.graph_signature.input_specs
     roles = {each.arg.name: _ROLES[each.kind.name] for each in specs if each.kind.name in _ROLES}
-    return Program(_calls(exported.graph_module), roles)
+    inputs = (node for node in exported.graph.nodes if node.op == "placeholder")
+    requiring = {node.name for node in inputs if getattr(node.meta.get("val"), "requires_grad", False)}
+    written = {each.arg.name for each in exported.graph_signature.output_specs if each.kind.name.endswith("_MUTATION")}
+    return Program(_calls(exported.graph_module), roles, requiring, written)
 
 
 def _calls(module: Any) -> Calls:

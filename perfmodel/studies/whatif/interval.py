@@ -2,6 +2,7 @@
 
 The four add in quadrature, in ln time, on each side of the prediction. Every effect comes from the exact model run
 with a parameter moved, so an assumption counts even where its gradient is zero, and nothing more is compiled.
+A network's unknown operators can only make it slower, so what they could cost is added to the upper end alone.
 """
 
 import math
@@ -25,6 +26,7 @@ from perfmodel.errors import warn
 from perfmodel.presentable import Presentable
 from perfmodel.studies.whatif.transfer import distance_from_data, transfer_width
 from perfmodel.studies.whatif.trust import matching_record, outside_calibration, provenance_notes, scatter_of
+from perfmodel.workloads.networks.graph import Graph
 
 Z_90 = 1.645
 """Nine in ten normal values lie within this many standard deviations."""
@@ -68,6 +70,8 @@ class Interval(Presentable):
     """Why the interval may be too narrow, such as inputs outside the calibrated range, and inputs without effect."""
     transfer: float = 0.0
     """What the distance from the measured chip would add on its own."""
+    unknown_operators: float = 0.0
+    """What a network's unknown operators could add to the time, as a share of it."""
 
 
 class Widths(NamedTuple):
@@ -117,9 +121,12 @@ def interval(chip: Chip, workload: Workload) -> Interval:
     scatter, fit, assumptions = (
         float(np.expm1(width)) for width in (found.scatter, found.fit, np.sqrt(found.assumed_squares[1]))
     )
+    missing_s = workload.most_missing_s(chip, time_s) if isinstance(workload, Graph) else 0.0
+    low_s, high_s = time_s * float(np.exp(-below)), (time_s + missing_s) * float(np.exp(above))
     return Interval(
-        time_s, time_s * float(np.exp(-below)), time_s * float(np.exp(above)), scatter, fit, assumptions, widest,
+        time_s, low_s, high_s, scatter, fit, assumptions, widest,
         provenance_notes(chip) + ignored_terms(chip) + outside_calibration(chip, workload), math.expm1(found.transfer),
+        missing_s / max(time_s, 1e-30),
     )  # fmt: skip
 
 

@@ -13,18 +13,30 @@ from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.chips.machine import Machine
 from perfmodel.components import compute
 from perfmodel.components.dtypes import DTYPE_NAMES
-from perfmodel.components.fields import choice
+from perfmodel.components.fields import choice, index
 from perfmodel.components.numerics import smaller
 from perfmodel.engine.program import Block, Operator, Program, Workload
+from perfmodel.engine.roofline import roofline_ns
+from perfmodel.errors import InputError
 from perfmodel.networks.backward import OPTIMIZER_STATES
-from perfmodel.networks.graph import Network
+from perfmodel.networks.finishing import with_batch_axis
+from perfmodel.networks.gradient_paths import sources_with_gradients
+from perfmodel.networks.graph import Batch, Network
 from perfmodel.networks.plan import Options, Plan, plan_of
 from perfmodel.networks.precision import MIXED
+from perfmodel.networks.unknowns import MOST_PASSES, possible_operations, unknowns_that_matter
 from perfmodel.operators.kinds import DieSum, Footprint, Launch
 from perfmodel.operators.network_kernels import KernelTable, TableRow
 from perfmodel.workloads.common import count, data_placement
 from perfmodel.workloads.networks.layers import layer_details, layer_names
-from perfmodel.workloads.networks.table_program import replicated_weight_bytes, table_roofline_ns, useful_operations
+from perfmodel.workloads.networks.table_program import (
+    replicated_weight_bytes,
+    table_roofline_ns,
+    useful_operations,
+    without_idle_groups,
+)
+
+MOST_OPERATORS_NAMED = 8
 
 
 class Graph(Workload):
@@ -45,20 +57,48 @@ class Graph(Workload):
     phase: str = choice("phase", ("inference", "training"), default="inference")
     optimizer: str = choice("optimiser of a training step", tuple(OPTIMIZER_STATES), default="sgd")
     placement: str = data_placement()
+    batch_axis: int | None = index("axis of the main input that holds the samples", high=63, default=None)
+    unknown_operators: str = choice(
+        "what to do with an unknown operator that could matter", ("refuse", "bytes"), default="refuse"
+    )
     geometry: dict[str, Any] | None = eqx.field(default=None, kw_only=True)
     """Stands in for the plan's, so that a table's rows with different networks can share one `vmap`."""
 
     def __post_init__(self) -> None:
         if self.batch is None:
-            self.batch = self.network.batch
+            self.batch = self.batched_network.batch
+        if self.unknown_operators == "refuse" and (reasons := unknowns_that_matter(self.network)):
+            listed = "; ".join(f"{op}, which {reason}" for op, reason in list(reasons.items())[:MOST_OPERATORS_NAMED])
+            raise InputError(
+                f"the graph has operators that we do not know: {listed}. Export the model without them, or give"
+                " unknown_operators=bytes to count only the bytes that they move, with a wider interval."
+            )
+        if self.phase == "training" and not sources_with_gradients(self.network):
+            raise InputError(
+                "phase=training has nothing to train: the model has no weights, or they are frozen (requires_grad is"
+                " False), or its results are detached from them (detach, no_grad or stop_gradient)."
+            )
+
+    @property
+    def batched_network(self) -> Network:
+        """The network with its samples along `batch_axis`."""
+        return with_batch_axis(self.network, self.batch_axis)
+
+    def check(self) -> None:
+        samples = self.batched_network.samples
+        if samples.doubt and jnp.any(self.batch != samples.size):
+            raise InputError(
+                f"batch cannot be changed, since {samples.doubt}. Give batch_axis, the axis of {samples.input_name}"
+                " that holds the samples, counted from 0."
+            )
 
     def plan(self, chip: Chip) -> Plan:
         optimizer = self.optimizer if self.phase == "training" else None
-        return plan_of(self.network, Options(chip.software.graph_rules, self.dtype, self.layout, optimizer))
+        return plan_of(self.batched_network, Options(chip.software.graph_rules, self.dtype, self.layout, optimizer))
 
     def lower(self, chip: Chip) -> Program:
         geometry = self.geometry or self.plan(chip).geometry
-        table = KernelTable(geometry["rows"], self.batch)
+        table = KernelTable(without_idle_groups(geometry["rows"], self.batch), self.batch)
         live_bytes = jnp.max(geometry["peak_bytes"][:, 0] + self.batch * geometry["peak_bytes"][:, 1])
         copied_bytes = smaller(replicated_weight_bytes(table), geometry["weight_bytes"])
         weight_bytes = geometry["weight_bytes"] + (chip.dies - 1) * copied_bytes
@@ -72,6 +112,7 @@ class Graph(Workload):
                 "model_parameters": float(self.network.parameters),
             },
             rates={"tflops": sum(useful_operations(table).values(), 0.0) * 1e-12, "samples_per_s": self.batch},
+            valid=self._has_known_batch(geometry),
             placement=self.placement,
             table=table,
             table_footprint=Footprint(weight_bytes, live_bytes / chip.dies),
@@ -79,7 +120,10 @@ class Graph(Workload):
 
     def can_be_measured(self, chip: Chip, fits: Array) -> Array:
         """A run that was timed did fit, whatever our estimate of its memory."""
-        return jnp.ones_like(fits)
+        return jnp.ones_like(fits) & self._has_known_batch(self.geometry or self.plan(chip).geometry)
+
+    def _has_known_batch(self, geometry: dict[str, Any]) -> Array:
+        return (geometry["only_batch"] == 0) | (self.batch == geometry["only_batch"])
 
     def exact_counts(self) -> dict[str, int]:
         return {"model_parameters": self.network.parameters}
@@ -87,14 +131,34 @@ class Graph(Workload):
     def details(self, chip: Chip, time_s: float) -> dict[str, Any]:
         return layer_details(chip, self, self.plan(chip), int(self.batch))
 
+    def most_missing_s(self, chip: Chip, time_s: float) -> float:
+        """Return how much longer the unknown operators could take than their bytes do.
+
+        That is the larger of `MOST_PASSES` over their tensors, and the largest products that they could be, at the peak
+        rate. Training has three such products for each.
+        """
+        if not (operations := possible_operations(self.batched_network, float(self.batch))):
+            return 0.0
+        counted_s = time_s * sum(self.details(chip, time_s)["unknown_operators"].values())
+        products_s = 1e-9 * float(roofline_ns(chip, operations, 0.0)) * (3 if self.phase == "training" else 1)
+        return max(products_s, (MOST_PASSES - 1) * counted_s)
+
     def notes(self) -> list[str]:
-        return list(self.network.notes)
+        notes = [*self.network.notes, _batch_note(self.batched_network.samples)]
+        if self.phase == "training":
+            trained = sum(each.elements for each in sources_with_gradients(self.network) if each.role == "weight")
+            rest = " The rest are frozen, or no gradient reaches them." * (trained < self.network.parameters)
+            notes.append(f"The step trains {trained:,} of the {self.network.parameters:,} parameters.{rest}")
+        return notes
 
     def notes_on(self, chip: Chip) -> list[str]:
         plan, units = self.plan(chip), Machine(chip).units
         notes = []
         if unknown := sorted({kernel.ops[0] for kernel in plan.kernels if kernel.is_unknown}):
-            notes.append(f"These operators are unknown, and cost only the bytes that they move: {', '.join(unknown)}.")
+            notes.append(
+                f"These operators are unknown, and cost only the bytes that they move: {', '.join(unknown)}. The"
+                " interval's upper end allows for more."
+            )
         if "product fp32" in plan.geometry["rows"] and self.dtype is None and compute.unit_for(units, "bf16") == "fp16":
             notes.append("The products run in fp32, as the model has them. Give dtype=bf16 for the faster units.")
         return notes
@@ -104,6 +168,15 @@ class Graph(Workload):
         peaks = self.plan(chip).geometry["peak_bytes"]
         most = int(min((room_bytes - fixed) / max(per_sample, 1) for fixed, per_sample in peaks))
         return [f"batch={most} or less"] if most >= 1 else []
+
+
+def _batch_note(samples: Batch) -> str:
+    if samples.axis is None:
+        return "The inputs are taken as one sample, with no axis for the batch. If they have one, give batch_axis."
+    taken = f"The model's own batch of {samples.size:,} is taken from axis {samples.axis} of {samples.input_name}"
+    if samples.doubt:
+        return f"{taken}, but {samples.doubt}. Give batch_axis to settle it."
+    return f"{taken}, {samples.reason}." if samples.reason else f"{taken}."
 
 
 def _blocks(plan: Plan) -> Iterator[Block]:

@@ -13,7 +13,7 @@ from perfmodel.engine.prediction import predict
 from perfmodel.engine.program import Workload
 from perfmodel.networks.plan import Plan
 from perfmodel.operators.network_kernels import Traffic
-from perfmodel.workloads.networks.table_program import at_batch, moved_bytes
+from perfmodel.workloads.networks.table_program import at_batch, moved_bytes, without_idle_groups
 
 _OWN_NAMES = ("launch", "sync")
 
@@ -32,7 +32,7 @@ def layer_details(chip: Chip, workload: Workload, plan: Plan, batch: int) -> dic
     prediction, chip = jax.device_get((predict(chip, workload), chip))
     time_s, kernel_times_s = float(prediction.time_s), prediction._operator_times_s[1:-1].tolist()
     amounts = list[tuple[float, float]]()
-    for _, rows in sorted(plan.geometry["rows"].items()):
+    for _, rows in sorted(without_idle_groups(plan.geometry["rows"], batch).items()):
         kernels = at_batch(rows, batch)
         operations = 0 * rows.repeats if isinstance(kernels, Traffic) else kernels.operations
         amounts += zip(operations.tolist(), moved_bytes(kernels).tolist(), strict=True)

@@ -16,6 +16,22 @@ def at_batch(rows: KernelRows, batch: Any) -> Any:
     return jax.tree.map(lambda fixed, per_sample: fixed + batch * per_sample, rows.fixed, rows.per_sample)
 
 
+def without_idle_groups(table_rows: dict[str, KernelRows], batch: Any) -> dict[str, KernelRows]:
+    """Where a grouped product has fewer rows than groups, only one group for each row runs and has its weights read.
+
+    That is not linear in the batch, so the rows that are returned hold at this batch alone.
+    """
+
+    def adjusted(rows: KernelRows) -> KernelRows:
+        products = at_batch(rows, batch)
+        busy = jnp.clip(products.m, 1e-9, 1.0)
+        factors = {"count": busy, "m": 1 / busy, "right_bytes": busy}
+        changes = {key: getattr(rows.fixed, key) + (by - 1) * getattr(products, key) for key, by in factors.items()}
+        return rows._replace(fixed=rows.fixed._replace(**changes))
+
+    return {label: adjusted(rows) if label.startswith("grouped") else rows for label, rows in table_rows.items()}
+
+
 def moved_bytes(kernels: Any) -> Any:
     """What a kernel reads and writes, with each tensor counted once."""
     if isinstance(kernels, Traffic):
