@@ -21,6 +21,8 @@ class Builder:
         self.nodes, self.notes = list[Node](), list[str]()
         self.name, self.repeats = "", 1.0
         """Those of the nodes that are added next."""
+        self._repeating = set[Tensor]()
+        """The views that repeat their elements, and so have no memory of their size."""
 
     def add(self, kind: Kind, op: str, inputs: Sequence[Tensor], *outputs: Tensor, detail: Any = NO_WORK) -> Tensor:
         """Return the first output."""
@@ -89,6 +91,12 @@ class Builder:
         old = [self.view("slice", base, (elements,))] if adds else []
         return self.add("copy", op, [*read, *old], base.like((elements,)), detail=ONE_OP if adds else NO_WORK)
 
+    def updated(self, op: str, base: Tensor, elements: int, read: Sequence[Tensor], *, adds: bool) -> Tensor:
+        """Return `base` with so many elements changed. A compiler does so in place, unless `base` has to be made."""
+        if base in self._repeating:
+            return self.add("copy", op, [base, *read], base.like(), detail=ONE_OP if adds else NO_WORK)
+        return self.add("view", "collect", [self.written_part(op, base, elements, read, adds=adds), base], base.like())
+
     def unpacked(self, packed: Tensor, shape: Shape, dtype: str) -> Tensor:
         """The matrix of narrow weights that is stored, several to an element, in `packed`."""
         if packed.role == "result":
@@ -98,7 +106,10 @@ class Builder:
 
     def view(self, op: str, tensor: Tensor, shape: Shape) -> Tensor:
         """A `reshape`, a `slice`, an `expand` or overlapping `windows`."""
-        return tensor if shape == tensor.shape else self.add("view", op, [tensor], tensor.like(shape))
+        made = tensor if shape == tensor.shape else self.add("view", op, [tensor], tensor.like(shape))
+        if made is not tensor and (op == "expand" or tensor in self._repeating):
+            self._repeating.add(made)
+        return made
 
     def permute(self, tensor: Tensor, axes: Sequence[int]) -> Tensor:
         order = tuple(axis % len(tensor.shape) for axis in axes)

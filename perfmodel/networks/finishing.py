@@ -24,6 +24,7 @@ def finished(
     outputs: Sequence[Tensor],
     *,
     from_torch: bool = False,
+    may_hold_gradients: bool = False,
     named_axes: Mapping[Tensor, int] | None = None,
 ) -> Network:
     """`sources` have their roles. `named_axes` are the axes of inputs that the file calls the batch."""
@@ -32,12 +33,14 @@ def finished(
         raise InputError("the model computes nothing: its graph has no operator.")
     inputs = Inputs(nodes, sources, named_axes or {})
     batch = inputs.inferred_batch()
-    _mark_batched(nodes, inputs.growing(batch), [] if from_torch else sources)
+    _mark_batched(nodes, inputs.growing(batch), sources if may_hold_gradients else [])
     _mark_triangular(nodes)
     nodes = [_with_mask_as_causal(node) if node.kind == "attention" else node for node in nodes]
     parameters = sum(each.elements for each in sources if each.role == "weight")
     notes = tuple(dict.fromkeys(built.notes))
-    return Network(name, tuple(nodes), tuple(sources), tuple(outputs), batch, parameters, from_torch, notes)
+    return Network(
+        name, tuple(nodes), tuple(sources), tuple(outputs), batch, parameters, from_torch, may_hold_gradients, notes
+    )
 
 
 def with_batch_axis(network: Network, axis: int | None) -> Network:
@@ -55,7 +58,7 @@ def with_batch_axis(network: Network, axis: int | None) -> Network:
         sources, outputs = copied(network.sources), copied(network.outputs)
         inputs = Inputs(nodes, sources, {each: axis for each in sources if each.name == network.samples.input_name})
         batch = inputs.batch_along(axis, "as batch_axis says")
-        _mark_batched(nodes, inputs.growing(batch), [] if network.from_torch else sources)
+        _mark_batched(nodes, inputs.growing(batch), sources if network.may_hold_gradients else [])
         network.plans[key] = dataclasses.replace(
             network, nodes=nodes, sources=sources, outputs=outputs, samples=batch, plans={}
         )

@@ -153,6 +153,8 @@ class Network:
     parameters: int
     from_torch: bool = False
     """Whether its nodes are the very operators that eager PyTorch would run."""
+    may_hold_gradients: bool = False
+    """Whether its nodes may include a backward pass, as a JAX function's can."""
     notes: tuple[str, ...] = ()
     plans: dict[Any, Any] = field(default_factory=dict)
     """What the passes have made of it so far."""

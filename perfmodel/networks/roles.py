@@ -1,7 +1,7 @@
 """Tells weights from inputs, where a model takes both as arguments."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from perfmodel.networks.graph import Node, Tensor
 
@@ -16,19 +16,23 @@ _INPUT_NAME = re.compile(r"xs?_?\d*|inputs?(_\w+)?|batch|data|images?|imgs?|toke
 _MOST_NAMED = 6
 
 
-def assign_roles(nodes: Sequence[Node], arguments: Mapping[str, Sequence[Tensor]]) -> list[str]:
+def assign_roles(
+    nodes: Sequence[Node], arguments: Mapping[str, Sequence[Tensor]], inputs: Iterable[Tensor] = ()
+) -> list[str]:
     """Give each argument's arrays their roles, and return a note that says which were taken for weights.
 
-    A usual name, such as `params` or `x`, decides. Otherwise the first product that takes an array does: a weight is
-    the table of a gather, the kernel of a convolution, or the operand of a product that does not carry the data. So is
-    every other array of the same argument, and every floating-point vector beside larger inputs.
+    None of `inputs` is a weight. For the others, a usual name such as `params` or `x` decides, or else the first
+    product that takes an array: a weight is the table of a gather, the kernel of a convolution, or the operand of a
+    product that does not carry the data. So is every other array of the same argument, and every floating-point vector
+    beside larger inputs.
     """
     leaves = [each for argument in arguments.values() for each in argument]
     weights, data = (
         {each for name, argument in arguments.items() if pattern.fullmatch(name) for each in argument}
         for pattern in (_WEIGHT_NAME, _INPUT_NAME)
     )
-    weights = weights if len(weights) < len(leaves) else set()
+    data.update(inputs)
+    weights = weights - data if len(weights) < len(leaves) else set()
     in_container = {each for argument in arguments.values() if len(argument) > 1 for each in argument}
     found = _weight_operands(nodes, leaves, weights, data, in_container)
     weights |= {each for argument in arguments.values() if not found.isdisjoint(argument) for each in argument} - data

@@ -43,7 +43,7 @@ def network_of_function(name: str, function: Callable[..., Any], arguments: Sequ
     walker.built.notes += assign_roles(walker.built.nodes, dict(zip(names, given, strict=True)))
     for tensor in held:
         tensor.role = "weight" if tensor.is_float and tensor.shape else "buffer"
-    return finished(name, walker.built, [*leaves, *walker.constants.values()], outputs)
+    return finished(name, walker.built, [*leaves, *walker.constants.values()], outputs, may_hold_gradients=True)
 
 
 def _argument_names(function: Callable[..., Any], count: int) -> list[str]:
