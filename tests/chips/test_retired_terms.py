@@ -197,7 +197,7 @@ def test_an_older_fits_covariance_reaches_the_successor(plain, write):
 
 
 def test_the_software_terms_in_use_stay_few():
-    """The terms that the release lacks serve networks, clusters and training."""
+    """The terms that the release lacks serve networks, clusters, training and the runtime's memory."""
     in_use = {path for path in QUANTITIES if path.startswith("software.")} - set(RETIRED)
     released = {f"software.{name}" for name in RELEASED["declarations"]["parameters software"]}
-    assert len(in_use & released) <= 70 and len(in_use - released) <= 26
+    assert len(in_use & released) <= 70 and len(in_use - released) <= 28

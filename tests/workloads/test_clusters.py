@@ -49,7 +49,8 @@ def test_eight_times_the_devices_serve_five_times_as_fast():
 def test_arrivals_obey_littles_law_until_they_overload():
     light, heavy, too_many = (predicted("llm-serving", **SERVING, arrival_rate=rate) for rate in (2, 10, 1000))
     for found, rate in ((light, 2), (heavy, 10)):
-        assert found.running_requests == approx(rate * 256 * found.tpot_ms / 1e3, rel=0.01)
+        prefill_s = predicted("llm-step", model=SERVING["model"], phase="prefill", new_tokens=2048).time_s
+        assert found.running_requests == approx(rate * (prefill_s + 255 * found.tpot_ms / 1e3), rel=0.01)
     assert heavy.ttft_ms > light.ttft_ms and heavy.tpot_ms > light.tpot_ms
     assert heavy.fits and not too_many.fits
 
@@ -60,8 +61,9 @@ def test_workers_that_only_prefill_stall_no_decoding():
     assert apart.tpot_ms < together.tpot_ms and apart.cost_usd == approx(2 * together.cost_usd)
 
 
-def test_speculation_divides_the_time_by_the_tokens_that_stand():
-    none, half = (predicted("llm-serving", **SERVING, draft_tokens=3, draft_acceptance=a) for a in (0, 0.5))
+def test_in_the_long_run_speculation_divides_the_time_by_the_tokens_that_stand():
+    long = SERVING | {"output_tokens": 4096}
+    none, half = (predicted("llm-serving", **long, draft_tokens=3, draft_acceptance=a) for a in (0, 0.5))
     assert none.tpot_ms / half.tpot_ms == approx(1 + 0.5 + 0.25 + 0.125, rel=1e-3)
 
 
