@@ -80,9 +80,17 @@ def workload_kind(name: object) -> type[Workload]:
 
 
 def build_workload(
-    name: object, arguments: Mapping[str, Any], beside: Path = Path(), *, check: bool = True
+    name: object,
+    arguments: Mapping[str, Any],
+    beside: Path = Path(),
+    *,
+    check: bool = True,
+    folders: Mapping[str, Path] | None = None,
 ) -> Workload:
-    """Relative paths start from the folder `beside`. Without `check`, arguments may contradict each other."""
+    """Relative paths start from the folder `beside`, or from the argument's own among `folders`.
+
+    Without `check`, arguments may contradict each other.
+    """
     kind = workload_kind(name)
     known = specs(kind)
     readers = _readers_of(kind)
@@ -100,7 +108,8 @@ def build_workload(
                 fields[field] = arguments[given[0]].value
             elif given:
                 options = {key: arguments[key] for key in _READER_OPTIONS.get(field, ()) if key in arguments}
-                fields[field] = ways[given[0]](arguments[given[0]], beside, **options)
+                folder = (folders or {}).get(given[0], beside)
+                fields[field] = ways[given[0]](arguments[given[0]], folder, **options)
         if missing := [_argument_name(field) for field in required(kind) if field not in fields]:
             raise InputError(f"missing {', '.join(missing)}. Give {' '.join(f'{key}=...' for key in missing)}")
         open_defaults = {name for name in known if kind.__dataclass_fields__[name].default is None}

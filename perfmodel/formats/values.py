@@ -46,6 +46,8 @@ def parsed(name: str, value: Any, spec: Spec | None, own_unit: Unit | None = Non
             return f"{float(value):.15g}"
     if isinstance(spec, Choice):
         return next((option for option in spec.options if spelling(option) == spelling(value)), value)
+    with suppress(ValueError):
+        return float(value)
     own_unit = own_unit or split_unit("bytes" if name == "bytes_moved" else name)[1]
     (digits, written), scale = split_number(value.strip()), 1.0
     if (unit := split_unit(written)[1]) and own_unit and unit.dimension == own_unit.dimension:

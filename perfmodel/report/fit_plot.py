@@ -69,6 +69,8 @@ def _draw_parity(axes: "Axes", result: Validation, drawn: np.ndarray) -> None:
 
 def _draw_errors(axes: "Axes", name: str, result: Validation, drawn: np.ndarray) -> None:
     values, errors = result.columns[name], result.columns["error_pct"]
+    if values.dtype.kind == "f" and not (given := ~np.isnan(values)).all():  # some rows leave the input out
+        values, errors, drawn = values[given], errors[given], np.arange(given.sum())[:MOST_POINTS]
     aside: np.ndarray | int = 0
     if values.dtype.kind != "f":
         aside = np.linspace(-0.25, 0.25, len(drawn))

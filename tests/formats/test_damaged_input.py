@@ -125,6 +125,7 @@ def test_only_our_own_error_comes_out_of_a_mutated_file(write, monkeypatch, name
         ("soc.yaml", "a: " + "[" * 10**5, "64 levels"),
         ("chip.toml", "base = 'chip.toml'", "base leads back"),
         ("runs.csv", "a," * 2000 + "\n" + "1," * 2000, "1,000 columns"),
+        ("runs.csv", "size_bytes,time_us\n" + "8,1\n" * 1_001_000, "1,000,000 rows"),
         ("runs.csv", b"PK\x03\x04", "not a valid .xlsx workbook"),
     ],
     ids=lambda each: each[:16] if isinstance(each, str) else None,

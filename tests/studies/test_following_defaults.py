@@ -7,6 +7,7 @@ import perfmodel as pm
 from perfmodel.formats.arguments import arguments_of
 from perfmodel.studies.designs.study_file import load_study
 from perfmodel.studies.results.summary import describe_study
+from tests.formats.tables.test_columns import INPUTS
 
 MODEL = {"model": "llama-3.1-8b"}
 TRAINING = {**MODEL, "sharding": "zero3"}
@@ -48,13 +49,14 @@ def test_a_compiled_function_tells_a_default_from_the_same_value_given():
 
 @pytest.mark.parametrize("as_object", [False, True])
 def test_each_row_has_its_own_default(as_object):
-    table = {"devices": [64, 16, 8], "step_ms": [184, 178, 175]}
+    table = INPUTS / "devices_descending.csv"
     if as_object:
         result = pm.validate("h200", pm.workload("llm-training", **TRAINING), table)
     else:
         result = pm.validate("h200", "llm-training", table, arguments=TRAINING)
-    expected_ms = [1e3 * float(alone(devices).time_s) for devices in table["devices"]]
+    expected_ms = [1e3 * float(alone(devices).time_s) for devices in (64, 16, 8)]
     assert result.columns["predicted"] == pytest.approx(expected_ms, rel=1e-4)
+    assert result.defaults["global_batch"] == "8 to 64"
 
 
 def test_each_design_has_its_own_default():

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import perfmodel as pm
+from perfmodel.studies.validation import batches
+from perfmodel.studies.validation import validate as validating
 
 SIZES = [2**power for power in range(10, 30, 2)]
 HEADER = "framework,op,devices,size_bytes,latency_us\n"
@@ -79,3 +81,15 @@ def test_the_plot_takes_names_as_text(table, write, cli, tmp_path):
     assert "[/bold]" in text
     assert (tmp_path / "plots/errors.png").read_bytes().startswith(b"\x89PNG")
     assert "writes a PNG file" in cli.refusal("validate", chip, "collective", table, "--plot", table)
+
+
+def test_a_long_table_is_compared_in_blocks_with_the_same_results(h200, table, monkeypatch):
+    whole, lengths = pm.validate(h200, "collective", table), []
+    monkeypatch.setattr(batches, "BLOCK_ROWS", 4)
+    monkeypatch.setattr(
+        validating, "compare", lambda chip, rows: lengths.append(len(rows.measured)) or batches.compare(chip, rows)
+    )
+    in_blocks = pm.validate(h200, "collective", table)
+    assert set(lengths) == {4}
+    for name in ("predicted", "low", "high", "roofline"):
+        assert in_blocks.columns[name] == pytest.approx(whole.columns[name], rel=1e-5)

@@ -2,7 +2,6 @@
 
 import csv
 import dataclasses
-import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -11,7 +10,9 @@ from contextlib import suppress
 from perfmodel.errors import InputError
 from perfmodel.formats.tables.layout import ROWS_SEARCHED, Row, find_header, is_number, table_from_rows
 from perfmodel.formats.tables.number_marks import with_plain_numbers
+from perfmodel.formats.tables.short_rows import FREE_TEXT
 from perfmodel.formats.tables.table import Table, check_size, listed_lines
+from perfmodel.formats.tables.typed_cells import says_no_result, without_emphasis
 
 DELIMITERS = "\t;,|"
 """In the order preferred: a comma may also be part of a number."""
@@ -19,13 +20,13 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 """An apostrophe before these keeps a cell text in a spreadsheet, and is not part of it."""
 _FARTHEST_SHIFT = 16
 """How many columns to the left of a stray number are searched for the split."""
-_FREE_TEXT = re.compile(r"(notes?|comments?|remarks?|description|label|tag)")
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _BEFORE_A_MARK, _THOUSANDS, _DECIMALS = map(re.compile, (r"[1-9]\d{0,2}", r"\d{3}(\.\d+)?", r"\d+"))
 
 
 def table_from_text(text: str) -> Table:
     delimiter, header = _dialect(text)
-    check_size(text.count("\n"), len(header.cells))
+    check_size(text.count("\n") - text.count("\n\n") - ROWS_SEARCHED, len(header.cells))
     table = table_from_rows(_rows(text, delimiter), header)
     notes = (*table.notes, *(_split_numbers(table) if delimiter == "," else ()))
     return dataclasses.replace(table, columns=with_plain_numbers(table.columns, delimiter), notes=notes)
@@ -58,10 +59,11 @@ def _first_rows(text: str, delimiter: str) -> list[Row]:
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
     """Each row that holds anything, without the empty cells at its end."""
-    line, guarded = 1, "'" in text
+    line, guarded, is_markdown = 1, "'" in text, delimiter == "|"
+    marked_up = is_markdown or "**" in text or "`" in text
 
     def lines() -> Iterator[str]:
-        for number, each in enumerate(io.StringIO(text), 1):
+        for number, each in enumerate(map(re.Match.group, _LINE.finditer(text)), 1):
             if number == 1 and re.fullmatch(r"sep=.\n", each):
                 yield "\n"
             elif number == line and each.lstrip().startswith("#"):  # an open quote must not take in the rows below
@@ -69,18 +71,20 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
                     " "
                 )
             else:
-                yield each.lstrip().removeprefix("|") if delimiter == "|" else each
+                yield each.lstrip().removeprefix("|") if is_markdown else each
 
     reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
+            if marked_up:
+                cells = [without_emphasis(cell, is_markdown=is_markdown) for cell in cells]
             if guarded:
                 cells = [cell[cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) :] for cell in cells]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
-                yield Row(line, cells)
+                yield Row(line, cells, len(row))
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"line {line} is not valid CSV: {error}. Check its quotes.") from None
@@ -90,10 +94,13 @@ def _split_numbers(table: Table) -> list[str]:
     """Warn where a comma in an unquoted number seems to have pushed a row's cells into a column that may be empty."""
     columns, suspects = list(table.columns.values()), dict[int, tuple[str, str]]()
     for place, (name, cells) in enumerate(table.columns.items()):
+        if not (place and (FREE_TEXT.fullmatch(name) or "" in cells or not all(map(is_number, cells)))):
+            continue
         numeric = {cell: is_number(cell) for cell in set(cells)}
         numbers, empty = sum(map(numeric.__getitem__, cells)), cells.count("")
-        is_text = _FREE_TEXT.fullmatch(name) or len(cells) - numbers - empty >= numbers
-        if not (place and numbers and (is_text or (place == len(columns) - 1 and empty >= numbers))):
+        words = len(cells) - numbers - empty - sum(map(says_no_result, cells))
+        is_text = FREE_TEXT.fullmatch(name) or words >= numbers
+        if not (numbers and (is_text or (place == len(columns) - 1 and empty >= numbers))):
             continue
         for row in (row for row, cell in enumerate(cells) if numeric[cell]):
             pairs = [(columns[left][row], columns[left + 1][row]) for left in range(place)[::-1][:_FARTHEST_SHIFT]]

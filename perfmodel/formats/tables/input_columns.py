@@ -1,36 +1,43 @@
 """Finds the columns that give a workload's arguments and a chip's parameters, under our names or other usual ones."""
 
+import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from perfmodel.chips.chip import COMPONENTS, PARAMETERS
-from perfmodel.components.fields import Choice, Spec
-from perfmodel.errors import InputError, all_faults, unknown_name
-from perfmodel.formats.tables import row_filter
+from perfmodel.components.fields import Quantity, Spec
+from perfmodel.errors import InputError, all_faults, quoted, unknown_name
+from perfmodel.formats.tables.layout import holds_numbers
 from perfmodel.formats.tables.table import Table, checked_column
+from perfmodel.formats.tables.typed_cells import says_no_result, sides
 from perfmodel.formats.units import split_unit, words_of
-from perfmodel.formats.values import spelling
 
 # Names that mean the same as ours, without their separators. A name with a unit is listed without it.
-_SYNONYMS = {
+SYNONYMS = {
     "dtype": "precision datatype prec",
     "weight_dtype": "weightsdtype weightprecision weighttype wdtype",
     "activation_dtype": "actdtype activationprecision",
     "kv_dtype": "kvcachedtype kvprecision cachedtype kvcachetype",
     "batch": "bs bsz batchsize",
-    "tp": "tpsize tpdegree tensorparallel tensorparallelsize tensorparallelism",
-    "pp": "ppsize ppdegree pipelineparallel pipelineparallelsize pipelineparallelism",
+    "tp": "tpsize tpdegree tensorparallel tensorparallelsize tensorparallelism tensormodelparallelsize",
+    "pp": "ppsize ppdegree pipelineparallel pipelineparallelsize pipelineparallelism pipelinemodelparallelsize",
     "moe_tp": "moetpsize",
-    "moe_ep": "ep epsize moeepsize expertparallel expertparallelsize",
+    "moe_ep": "ep epsize moeepsize expertparallel expertparallelsize expertparallelism expertmodelparallelsize",
+    "cp": "cpsize cpdegree contextparallel contextparallelsize contextparallelism",
+    "virtual_stages": "vp vpp virtualpipelinesize virtualpipelinemodelparallelsize",
+    "global_batch": "gbs globalbatchsize globalbs totalbatchsize effectivebatchsize",
+    "micro_batch": "mbs microbatchsize microbs perdevicebatchsize perdevicetrainbatchsize",
     "devices": "gpus ngpus numgpus gpucount numdevices ndevices ranks nranks numranks worldsize",
     "op": "operation collective opname",
     "size_bytes": "messagesize msgsize buffersize message",
-    "concurrency": "conc maxconcurrency concurrentrequests",
-    "input_tokens": "isl inputlen inputlength promptlen promptlength",
-    "output_tokens": "osl outputlen outputlength",
+    "concurrency": "conc maxconcurrency concurrentrequests concurrentusers clients numclients",
+    "arrival_rate": "requestrate reqrate qps rps targetqps offeredqps offeredload",
+    "input_tokens": "isl inputlen inputlength promptlen promptlength inputseqlen inputsequencelength prompttokens",
+    "output_tokens": "osl outputlen outputlength outputseqlen outputsequencelength genlen generatedtokens",
     "context_tokens": "contextlen contextlength ctxlen kvlen",
-    "seq_len": "sequencelength seqlength",
+    "seq_len": "sequencelength seqlength sequencelen seq",
     "kv_len": "kvlength kvseqlen contextlen contextlength",
     "q_heads": "heads nheads numheads numqheads numattentionheads",
     "kv_heads": "nkvheads nheadskv numkvheads numkeyvalueheads",
@@ -39,36 +46,38 @@ _SYNONYMS = {
     "hidden": "hiddensize",
     "intermediate": "intermediatesize intersize",
     "experts": "numexperts",
+    "top_k": "numexpertspertok activeexperts",
+    "in_channels": "cin ic inch inputchannels",
+    "out_channels": "cout oc outch outputchannels filters numfilters",
+    "height": "h inh inputh inputheight imageheight",
+    "width": "w inw inputw inputwidth imagewidth length",
+    "kernel_h": "kh kernelheight filterh filterheight",
+    "kernel_w": "kw kernelwidth filterw filterwidth",
+    "stride_h": "sh hstride strideheight",
+    "stride_w": "sw wstride stridewidth",
+    "padding_h": "ph padh paddingheight",
+    "padding_w": "pw padw paddingwidth",
 }
-_TYPES, _DEVICE_COUNTS = "dtype type precision quant quantization format", _SYNONYMS["devices"] + " devices"
-# Names that often mean the same, but not always. They are pointed out, and not read.
-_LOOK_ALIKES = {
-    "dtype": _TYPES,
-    "weight_dtype": _TYPES,
-    "batch": "b n concurrency conc users numseqs nbatch",
-    "concurrency": "batch bs bsz batchsize users clients numprompts",
-    "tp": _DEVICE_COUNTS,
-    "moe_tp": "tp tpsize",
-    "input_tokens": "input in prompt prompttokens nprompt seqlen",
-    "output_tokens": "output out gen genlen ngen newtokens maxtokens maxnewtokens",
-    "context_tokens": "context ctx nctx seqlen depth ndepth isl inputlen inputtokens promptlen",
-    "new_tokens": "tokens numtokens seqlen isl inputlen inputtokens promptlen nprompt",
-    "phase": "stage mode test",
-    "op": "test coll name benchmark",
-    "working_set_kib": "size arraysize footprint bytes",
-    "workgroup_size": "blocksize threads threadsperblock localsize",
+_ACHIEVED_RATES = ("qps", "rps")
+"""Beside a number of clients, these are as likely to be the rate that the clients achieved."""
+_AXES = {"depth": "d", "height": "h", "width": "w"}
+# Names of one column that gives a convolution's argument for every axis.
+_FOR_ALL_AXES = {
+    "{axis}": "imagesize imgsize inputsize spatialsize resolution hw",
+    "kernel_{letter}": "kernel kernelsize ksize ks filter filtersize",
+    "stride_{letter}": "stride strides",
+    "padding_{letter}": "padding pad",
 }
-_SECOND_TYPES = ("kv_dtype", "activation_dtype")
-_SET_ROWS_APART = (
-    "status state ok valid success passed failed error oom suspect outlier skip exclude warmup "
-    "gpu gpuname gputype chip hardware hw accelerator devicename backend library"
-)
+UNLIMITED = ("inf", "infinity", "\u221e", "unlimited")
 
 
 class Source(NamedTuple):
     column: str
     scale: float = 1.0
     """How many of the input's units one of the column's is."""
+    axis: int = 0
+    axes: int = 1
+    """Of a column that gives several axes, which one this input is, and how many there are."""
 
 
 def input_columns(table: Table, known: Mapping[str, Spec | None], given: Collection[str]) -> dict[str, Source]:
@@ -82,48 +91,79 @@ def input_columns(table: Table, known: Mapping[str, Spec | None], given: Collect
     with all_faults() as check:
         for column in (column for column in table.columns if column not in known):
             stem, unit = split_unit(table.heading(column))
-            name = spellings.get((_squashed(stem), unit and unit.dimension))
+            if unit and unit.dimension == "other rate":  # as in "QPS" and "Request rate (req/s)"
+                stem, unit = stem or column, None
+            key, dimension = squashed(stem), unit and unit.dimension
+            name = spellings.get((key, dimension)) or spellings.get((key.removesuffix("tokens"), dimension))
             own_stem, own_unit = split_unit(name or "")
             source = Source(column, unit.size / own_unit.size if unit and own_unit else 1.0)
             if name and unit and stem == own_stem:
                 inputs.setdefault(name, source)
-            elif name and table.headings and column != "b":  # as likely a batch as bytes
+            elif name and column != "b":  # as likely a batch as bytes
                 others.setdefault(name, []).append(source)
             elif column.rpartition(".")[0] in COMPONENTS:
                 with check():
                     raise unknown_name("parameter column", column, PARAMETERS)
-    for name, (source, *rivals) in others.items():
-        if name not in {*inputs, *given} and not rivals and _reads_as(table, source, known[name]):
-            inputs[name] = source
+    if "arrival_rate" in others and "concurrency" in {*inputs, *others, *given}:
+        others["arrival_rate"] = [each for each in others["arrival_rate"] if each.column not in _ACHIEVED_RATES]
+    for name, sources in others.items():
+        if name not in {*inputs, *given} and len(sources) == 1 and _fits(table, sources[0], known[name]):
+            inputs[name] = sources[0]
+    return inputs | (_axis_columns(table, {*inputs, *given}) if "kernel_h" in known else {})
+
+
+def input_values(table: Table, source: Source, spec: Spec | None, *, optional: bool = False) -> list[Any]:
+    """Return an input's checked values.
+
+    An `optional` input is left out of a row whose cell is empty or unlimited. Its value is then NaN, or None for text.
+    """
+    if source.axes > 1:
+        table = replace(table, columns={source.column: _one_axis(table, source)})
+    cells = table.columns[source.column]
+    blank = {cell for cell in set(cells) if is_left_out(cell)} if optional else set()
+    if not blank:
+        return checked_column(table, source.column, spec, source.scale)
+    filled = replace(table, columns={source.column: cells}).of_rows(
+        [at for at, c in enumerate(cells) if c not in blank]
+    )
+    values = iter(checked_column(filled, source.column, spec, source.scale))
+    nothing = math.nan if isinstance(spec, Quantity) else None
+    return [nothing if cell in blank else next(values) for cell in cells]
+
+
+def is_left_out(cell: str) -> bool:
+    return not cell or cell.lower() in UNLIMITED or says_no_result(cell)
+
+
+def _axis_columns(table: Table, taken: Collection[str]) -> dict[str, Source]:
+    """Find columns such as `kernel_size`. Each gives the axes whose extents are stated, or else height and width."""
+    found = {
+        pattern: [column for column in table.columns if squashed(column) in names.split()]
+        for pattern, names in _FOR_ALL_AXES.items()
+    }
+    stated = {axis for axis in _AXES if axis in taken} | ({"height", "width"} if found["{axis}"] else set())
+    axes = [axis for axis in _AXES if axis in (stated or ("height", "width"))]
+    inputs = {}
+    for pattern, columns in found.items():
+        if len(columns) == 1 and holds_numbers(table.columns[columns[0]]):
+            own = ["height", "width"] if pattern == "{axis}" else axes
+            names = (pattern.format(axis=axis, letter=_AXES[axis]) for axis in own)
+            inputs |= {
+                name: Source(columns[0], 1.0, at, len(own)) for at, name in enumerate(names) if name not in taken
+            }
     return inputs
 
 
-def look_alike_notes(
-    table: Table, own: Mapping[str, Spec], defaulted: Collection[str], labels: Collection[str]
-) -> list[str]:
-    """Name each unused column that looks like an argument which took its default, or that sets some rows apart.
-
-    `own` are the workload's arguments.
-    """
-    notes = [
-        f"Column {label} is a label, and {name} has its default. If they are the same, use --column {label}={name}."
-        for name in defaulted
-        for label in labels
-        if _looks_like(table, label, name, own[name])
-    ]
-    notes += [
-        f"Column {label} is a label, and each row is predicted for a batch of 1."
-        for label in labels
-        if label in ("batch", "batch_count", "batch_size", "bs")
-        and not {"batch", "concurrency", "tokens"} & own.keys()
-        and set(table.columns[label]) != {"1"}
-    ]
-    return notes + [
-        f"Column {label} holds {row_filter.some_of(table.columns[label])}, and all those rows are compared. "
-        f"To pick some, use --where {label}=VALUE."
-        for label in labels
-        if _squashed(label) in _SET_ROWS_APART.split() and len(set(table.columns[label])) > 1
-    ]
+def _one_axis(table: Table, source: Source) -> list[str]:
+    cells, own = table.columns[source.column], {}
+    for cell in dict.fromkeys(cells):
+        if len(parts := sides(cell)) not in (1, source.axes):
+            raise InputError(
+                f"{table.line(cells.index(cell))}, column {source.column}: {quoted(cell)} has {len(parts)} sides, but "
+                f"the input has {source.axes} axes."
+            )
+        own[cell] = parts[source.axis % len(parts)]
+    return [own[cell] for cell in cells]
 
 
 def _spellings(known: Collection[str]) -> dict[tuple[str, str | None], str]:
@@ -131,12 +171,15 @@ def _spellings(known: Collection[str]) -> dict[tuple[str, str | None], str]:
     found: dict[tuple[str, str | None], str] = {}
     for name in known:
         stem, unit = split_unit(name)
-        for each in (_squashed(stem), *_SYNONYMS.get(name, "").split()):
+        for each in (squashed(stem), *SYNONYMS.get(name, "").split()):
             found[each, unit and unit.dimension] = name
     return found | ({("", "size"): "size_bytes"} if "size_bytes" in known else {})
 
 
-def _reads_as(table: Table, source: Source, spec: Spec | None) -> bool:
+def _fits(table: Table, source: Source, spec: Spec | None) -> bool:
+    """A column of numbers fits a number even if some cells are wrong, so that those are named and not passed over."""
+    if isinstance(spec, Quantity):
+        return holds_numbers(cell for cell in table.columns[source.column] if not is_left_out(cell))
     try:
         checked_column(table, source.column, spec, source.scale)
     except InputError:
@@ -144,20 +187,6 @@ def _reads_as(table: Table, source: Source, spec: Spec | None) -> bool:
     return True
 
 
-def _looks_like(table: Table, label: str, name: str, spec: Spec) -> bool:
-    names = f"{name.replace('_', '')} {_SYNONYMS.get(name, '')} {_LOOK_ALIKES.get(name, '')}".split()
-    stem, unit = split_unit(table.heading(label))
-    if unit and unit.dimension != "size":
-        return False
-    if _squashed(stem) in names or any(word == name or (word in names and len(word) > 4) for word in stem.split()):
-        return True
-    if min(len(name), len(label)) > 3 and (name in label or label in name):
-        return True
-    # A column of types is pointed out once, beside the main type, and not beside that of the cache too.
-    options = set(map(spelling, spec.options)) if isinstance(spec, Choice) and name not in _SECOND_TYPES else set()
-    return bool(options) and all(spelling(cell) in options for cell in set(table.columns[label]))
-
-
 @lru_cache(maxsize=4096)
-def _squashed(name: str) -> str:
+def squashed(name: str) -> str:
     return "".join(words_of(name))

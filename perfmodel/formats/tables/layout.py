@@ -7,11 +7,21 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from perfmodel.errors import InputError
-from perfmodel.formats.tables.table import Table, check_size, column_name, column_names, listed_lines
+from perfmodel.formats.tables.table import (
+    MOST_CELLS,
+    ShortRow,
+    Table,
+    check_size,
+    column_name,
+    column_names,
+    listed_lines,
+)
+from perfmodel.formats.tables.typed_cells import central_value, is_shortened, says_no_result, sides
 from perfmodel.formats.units import split_number, split_unit
 
 ROWS_SEARCHED = 200
-_NUMBER = re.compile(r"[+-]?\.?\d[\d.,'\s]*([eE][+-]?\d+)?(±.*)?")
+_CELLS_SAMPLED = 10_000
+_NUMBER = re.compile(r"[+-]?\.?\d[\d.,'\s]*([eE][+-]?\d+)?")
 _SHEET_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL)!|NAME\?)")
 _SUMMARY = re.compile(r"((grand |sub)?totals?|average|avg|(geo)?mean|median|sum|min|max|std|stdev)\W?", re.IGNORECASE)
 _NO_UNIT = re.compile(r"[\W_]*|\W?(elements|count|n/a)\W?")
@@ -21,6 +31,8 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
     """At least one, and the last is not empty."""
+    width: int | None = None
+    """The cells that a line of text has, with the empty ones at its end. A sheet's rows are never short."""
 
     @property
     def is_comment(self) -> bool:
@@ -41,7 +53,15 @@ class Row(NamedTuple):
 
 
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or (cell[:1].isdigit() and split_number(cell)[1]))
+    if _NUMBER.fullmatch(cell) or _NUMBER.fullmatch(cell := central_value(cell)):
+        return True
+    return cell[:1].isdigit() and bool(split_number(cell)[1] or is_shortened(cell))
+
+
+def holds_numbers(cells: Iterable[str]) -> bool:
+    """Whether at least half of a column's distinct values are numbers, or sizes such as 3x3. Its start decides."""
+    values = {cell for cell in itertools.islice(filter(None, cells), _CELLS_SAMPLED) if not says_no_result(cell)}
+    return bool(values) and 2 * sum(is_number(sides(cell)[0]) for cell in values) >= len(values)
 
 
 def find_header(rows: Sequence[Row]) -> Row | None:
@@ -68,7 +88,7 @@ def find_header(rows: Sequence[Row]) -> Row | None:
 def table_from_rows(rows: Iterable[Row], header: Row) -> Table:
     """A later header with like names starts a further part of the table, whose columns are matched by name."""
     columns, headings, lines = dict[str, list[str]](), dict[str, str](), list[int]()
-    parts, left_out = _parts(rows, header)
+    (parts, left_out), short_rows = _parts(rows, header), dict[int, ShortRow]()
     for part_header, runs in parts:
         names = column_names(part_header.cells)
         check_size(len(lines) + len(runs), len({*columns, *names}))
@@ -82,18 +102,30 @@ def table_from_rows(rows: Iterable[Row], header: Row) -> Table:
             cells.extend(row.cells[place] if place < len(row.cells) else "" for row in runs)
             headings.setdefault(name, heading or name)
         lines += [row.line for row in runs]
+        short_rows |= _short_rows(runs, names, part_header.width)
         for cells in columns.values():
             cells.extend([""] * (len(lines) - len(cells)))
     if not lines:
         raise InputError(f"has no rows below the header (line {header.line}).")
     notes = [f"Not read, as {reason}: {listed_lines(sorted(each))}." for reason, each in left_out.items() if each]
-    return Table(columns, lines, header.line, notes=tuple(notes), headings=headings)
+    return Table(columns, lines, header.line, notes=tuple(notes), headings=headings, short_rows=short_rows)
+
+
+def _short_rows(runs: Iterable[Row], names: list[str], header_width: int | None) -> dict[int, ShortRow]:
+    """Where the header ends in a separator, as in Markdown, a row needs that one too."""
+    width = min(header_width or 0, len(names) + 1)
+    lengths = {row.line: len(row.cells) for row in runs if (row.width or width) < width and len(row.cells) < len(names)}
+    kinds = {length: ShortRow(tuple(names[:length]), tuple(names[length:])) for length in set(lengths.values())}
+    return {line: kinds[length] for line, length in lengths.items()}
 
 
 def _parts(rows: Iterable[Row], header: Row) -> tuple[list[tuple[Row, list[Row]]], dict[str, list[int]]]:
     """Return each header with the runs below it, and the other lines by the reason for leaving them out."""
     parts, titles, comments, summaries = [(header, list[Row]())], list[int](), list[int](), list[int]()
-    for row in rows:
+    cells = 0
+    for count, row in enumerate(rows, 1):
+        if (cells := cells + len(row.cells)) > MOST_CELLS:  # rows that are wider than their header
+            check_size(count - ROWS_SEARCHED, -(-cells // count))
         above, runs = parts[-1]
         if row.line <= header.line:
             titles += [row.line] * (row.line < header.line and (row.has_numbers or not row.is_comment))

@@ -1,10 +1,11 @@
 """Gives a table's columns their meaning for one workload: inputs, chip parameters, the measured value, labels."""
 
+import math
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from perfmodel.chips.chip import PARAMETERS, Chip
 from perfmodel.components.fields import Quantity, Spec, specs
 from perfmodel.engine.prediction import predict_trusted
 from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError, all_faults, located, refuse_unknown, unknown_name
+from perfmodel.errors import InputError, all_faults, located
 from perfmodel.formats.arguments import (
     arguments_to_rebuild,
     build_workload,
@@ -24,35 +25,26 @@ from perfmodel.formats.arguments import (
     workload_kind,
 )
 from perfmodel.formats.documents import as_table, as_text
+from perfmodel.formats.models.model_config import load_model
 from perfmodel.formats.tables import row_filter
-from perfmodel.formats.tables.input_columns import Source, input_columns, look_alike_notes
-from perfmodel.formats.tables.measured_column import BUS_BANDWIDTH, Predicted, Target, find_target, stem_and_unit
-from perfmodel.formats.tables.table import ANY_NUMBER, Table, checked_column, column_name
+from perfmodel.formats.tables.column_notes import look_alike_notes, shortened_number_notes, unused_number_notes
+from perfmodel.formats.tables.input_columns import UNLIMITED, Source, input_columns, input_values, is_left_out
+from perfmodel.formats.tables.measured_column import BUS_BANDWIDTH, Predicted, Target, find_target
+from perfmodel.formats.tables.selection import DEVICE, Selection, chosen_rows
+from perfmodel.formats.tables.short_rows import check_short_rows
+from perfmodel.formats.tables.table import Table, checked_column, column_name, listed_lines, may_be_empty
 from perfmodel.formats.tables.table_file import load_table
+from perfmodel.formats.tables.tools.output import Wanted
+from perfmodel.formats.tables.typed_cells import says_no_result
 from perfmodel.formats.traces import transfer_list
-from perfmodel.formats.units import split_number
-from perfmodel.formats.values import read_value, spelling
+from perfmodel.formats.values import read_value
 from perfmodel.workloads.noc.flows import NocFlows
 
-FRAMEWORK, DEVICE, CASE = "framework", "device", "case"
+FRAMEWORK, CASE = "framework", "case"
+_LOAD = ("concurrency", "arrival_rate")
+"""A row of `llm-serving` needs only one of these."""
 _MEASURED = Quantity("size", "measurement", 1e-30, 1e30)
 _NOT_MEASURED = Target("time_s", "time_s", 1.0, "the time")
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which rows of a table to use, and how its columns map onto a workload."""
-
-    where: Any = ()
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """Their name to ours."""
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    """The same for every row."""
-    lookup: Mapping[str, Mapping[str, Mapping[str, Any]]] = field(default_factory=dict)
-    """For a label column, the arguments that each of its values stands for."""
-    target: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,14 +57,16 @@ class Measurements:
     measured: np.ndarray
     """In the column's own unit."""
     numbers: Mapping[str, np.ndarray]
-    """Numeric arguments and chip parameters."""
+    """Numeric arguments and chip parameters. NaN is an argument that its row leaves out."""
     texts: Mapping[str, list[Any]]
     """Choices, models and files."""
     arguments: Mapping[str, Any]
-    beside: Path
-    """Where files named in cells are found."""
+    build: Callable[[Mapping[str, Any]], Workload]
+    """Makes the workload of some arguments, and finds each file from the folder of whatever named it."""
     where: tuple[str, ...]
     filtered: int
+    unmeasured: int
+    """Rows that were left out because they hold no result, or no load."""
     notes: tuple[str, ...]
     read_as: Mapping[str, str]
     """What each column that is used was read as."""
@@ -86,6 +80,10 @@ class Measurements:
         """Where each chosen row stands in `as_written`."""
         places = {line: row for row, line in enumerate(self.as_written.lines)}
         return [places[line] for line in self.table.lines]
+
+    def inputs_of(self, row: int) -> dict[str, Any]:
+        """The arguments and the chip's parameters that one row gives."""
+        return _inputs_of({**self.texts, **self.numbers}, row)
 
     def every_row(self, argument: str) -> list[Any]:
         """An argument's value in each row: from its column, else as given for all rows, else its default."""
@@ -118,15 +116,13 @@ def load_measurements(
     """Read the runs of a workload, which is a name, or an object whose arguments hold where no column gives them.
 
     With `chip`, the rates that the workload does not predict on it are passed over for one that it does. Runs that are
-    not measured yet need no measured column, and each takes a second.
+    not measured yet need no measured column, and each takes a second. A path in a cell starts from the table's
+    folder, and any other from `beside`.
     """
-    kind = workload_kind(workload)
-    options = {name: as_text(name, each) for name in ("encoding", "sheet") if (each := getattr(selection, name))}
-    whole = load_table(source, beside, kind.name, **options)
+    kind, arguments = workload_kind(workload), as_table("arguments", selection.arguments)
+    whole = _whole_table(workload, source, selection, beside)
     known: dict[str, Spec | None] = {**dict.fromkeys(read_arguments(kind)), **specs(kind), **PARAMETERS}
-    needed, arguments = required_arguments(kind), as_table("arguments", selection.arguments)
-    overridden = whole.implied & arguments.keys()
-    whole = replace(whole, columns={name: cells for name, cells in whole.columns.items() if name not in overridden})
+    needed = required_arguments(kind)
     if kind is NocFlows:  # its rows are the transfers themselves, so an argument for them all is one more column
         known, needed = {**specs(kind), **transfer_list.COLUMNS, **PARAMETERS}, list(transfer_list.REQUIRED)
         constants = [name for name in arguments if name in transfer_list.COLUMNS and name not in whole.columns]
@@ -136,8 +132,8 @@ def load_measurements(
         )
     conditions = row_filter.conditions(selection.where)
     with located(whole.place):
-        table = _chosen_rows(whole, selection, conditions)
-        inputs = input_columns(table, known, arguments)
+        table = chosen_rows(whole, selection, conditions)
+        filtered, inputs = len(whole.lines) - len(table.lines), input_columns(table, known, arguments)
         if both := [name for name in arguments if name in inputs]:
             raise InputError(f"{both[0]} is both a column and an argument. To pick rows, use --where {both[0]}=...")
         if isinstance(workload, Workload):
@@ -146,62 +142,101 @@ def load_measurements(
             } | arguments
         others = [name for name in table.columns if name not in {each.column for each in inputs.values()}]
         _refuse_missing_arguments(kind, table, [name for name in needed if name not in {*inputs, *arguments}], others)
+        written_as = {column_name(ours): column_name(theirs) for theirs, ours in selection.columns.items()}
+        in_cells = [name for name, each in inputs.items() if written_as.get(each.column, each.column) in whole.columns]
+        build = partial(
+            build_workload, kind.name, beside=beside, folders=dict.fromkeys(in_cells, Path(whole.place).parent)
+        )
         values: dict[str, Any] = {}
         with all_faults() as check:
-            for name, (column, scale) in inputs.items():
+            for name, each in inputs.items():
                 with check():
-                    values[name] = checked_column(table, column, known[name], scale)
-            target, measured = _NOT_MEASURED, np.ones(len(table.lines))
-            doubts: Iterable[str] = ()
+                    optional = _is_optional(kind, name, table, inputs, arguments)
+                    values[name] = input_values(table, each, known[name], optional=optional)
+            target, doubts = _NOT_MEASURED, list[str]()
             if is_measured:
-                predicted = _predicted(kind, values, arguments, Path(whole.place).parent, chip)
+                predicted = _predicted(kind, table, values, arguments, build, chip)
                 target, doubts = find_target(table, others, selection.target, predicted)
-                measured = np.array(checked_column(table, target.column, _MEASURED))
-    numbers = {name: np.array(each) for name, each in values.items() if isinstance(known[name], Quantity)}
-    texts = {name: each for name, each in values.items() if name not in numbers}
-    defaulted = [name for name in specs(kind) if name not in {*inputs, *arguments}]
+            rows, left_out = _measured_rows(table, target.column if is_measured else None, inputs, arguments)
+            unmeasured, table = len(table.lines) - len(rows), table.of_rows(rows) if left_out else table
+            measured = np.array(checked_column(table, target.column, _MEASURED)) if is_measured else np.ones(len(rows))
+        read_as = _read_as(table, kind, inputs, target, selection.lookup)
+        may_lack = [each.column for name, each in inputs.items() if may_be_empty(known[name])]
+        used, may_lack = ([written_as.get(name, name) for name in names] for names in (read_as, may_lack))
+        warnings = check_short_rows(whole, used, may_lack, table.lines)
+    numbers = {name: np.array(each)[rows] for name, each in values.items() if isinstance(known[name], Quantity)}
+    texts = {name: [each[row] for row in rows] for name, each in values.items() if name not in numbers}
+    defaults = {name: _default(kind, name) for name in specs(kind) if name not in {*inputs, *arguments}}
     labels = [name for name in others if name not in {target.column, FRAMEWORK, DEVICE, *selection.lookup}]
+    numeric_defaults = {name: value for name, value in defaults.items() if isinstance(known[name], Quantity)}
     notes = (
         *whole.notes,
-        *((*doubts, *look_alike_notes(table, specs(kind), defaulted, labels)) if whole.headings else ()),
+        *warnings,
+        *left_out,
+        *shortened_number_notes(table, {inputs[name].column: known[name] for name in numbers}),
+        *((*doubts, *look_alike_notes(table, specs(kind), defaults, labels)) if whole.headings else ()),
+        *unused_number_notes(table, [name for name in labels if name not in read_as], numeric_defaults),
     )
     return Measurements(
-        table, kind, target, measured, numbers, texts, arguments, Path(whole.place).parent,
-        tuple(map(str, conditions)), len(whole.lines) - len(table.lines), notes,
-        _read_as(table, kind, inputs, target, selection.lookup),
-        {name: value for name in defaulted if (value := kind.__dataclass_fields__[name].default) is not None}, whole,
+        table, kind, target, measured, numbers, texts, arguments, build, tuple(map(str, conditions)), filtered,
+        unmeasured, notes, read_as, {name: value for name, value in defaults.items() if value is not None}, whole,
     )  # fmt: skip
 
 
-def _chosen_rows(whole: Table, selection: Selection, conditions: list[row_filter.Condition]) -> Table:
-    """The table with its columns renamed, only the rows that meet the conditions, and its labels looked up."""
-    given = as_table("columns", selection.columns)
-    renames = _renames(whole, given)
-    table = replace(
-        whole,
-        columns={renames.get(name, name): cells for name, cells in whole.columns.items()},
-        headings={name: each for name, each in whole.headings.items() if name not in renames}
-        | {column_name(ours): ours for ours in given.values() if whole.headings},
-    )
-    table = _with_units_from_cells(table)
-    for condition in conditions:
-        table = _filtered(table, condition._replace(columns=tuple(renames.get(c, c) for c in condition.columns)))
-    if len(set(map(spelling, set(table.columns.get(DEVICE, ()))))) > 1:
-        raise InputError(
-            f"column {DEVICE} holds several devices: {row_filter.some_of(map(str.lower, table.columns[DEVICE]))}. "
-            f"Pick one with --where {DEVICE}=NAME."
-        )
-    return _looked_up(table, as_table("lookup", selection.lookup))
+def _whole_table(workload: object, source: Any, selection: Selection, beside: Path) -> Table:
+    """Load the table, without the columns that a benchmark only implies and that an argument overrides."""
+    arguments = as_table("arguments", selection.arguments)
+    given = frozenset({*arguments, *(arguments_to_rebuild(workload) if isinstance(workload, Workload) else ())})
+
+    def model() -> Any:
+        return load_model(arguments["model"], beside) if "model" in arguments else getattr(workload, "model", None)
+
+    options = {name: as_text(name, each) for name in ("encoding", "sheet") if (each := getattr(selection, name))}
+    whole = load_table(source, beside, Wanted(workload_kind(workload).name, given, model), **options)
+    overridden = whole.implied & arguments.keys()
+    return replace(whole, columns={name: cells for name, cells in whole.columns.items() if name not in overridden})
 
 
-def _with_units_from_cells(table: Table) -> Table:
-    """A column without a unit in its name, whose cells all have one, is in the unit of its first cell."""
-    headings = dict(table.headings)
-    for name, heading in table.headings.items():
-        cells = table.columns.get(name, [""])
-        if stem_and_unit(heading)[1] is None and all(split_number(cell)[1] for cell in cells):
-            headings[name] = f"{heading} ({split_number(cells[0])[1]})"
-    return replace(table, headings=headings)
+def _default(kind: type[Workload], argument: str) -> Any:
+    return kind.__dataclass_fields__[argument].default
+
+
+def _is_optional(
+    kind: type[Workload], name: str, table: Table, inputs: Mapping[str, Source], given: Collection[str]
+) -> bool:
+    """Whether a row may leave an input out. In a table that someone typed, an empty cell is more often a slip."""
+    if not table.headings:
+        return name in specs(kind) and _default(kind, name) is None
+    if name == "arrival_rate" and any(cell.lower() in UNLIMITED for cell in table.columns[inputs[name].column]):
+        return True
+    return name in _LOAD and {*inputs, *given}.issuperset(_LOAD)
+
+
+def _measured_rows(
+    table: Table, target: str | None, inputs: Mapping[str, Source], given: Collection[str]
+) -> tuple[list[int], list[str]]:
+    """Return the rows that can be compared, and a note for each reason for which others cannot."""
+    reasons: dict[str, list[int]] = {}
+    if target and (words := {cell for cell in set(table.columns[target]) if says_no_result(cell)}):
+        rows = [row for row, cell in enumerate(table.columns[target]) if cell in words]
+        reasons[f"{target} has no result, but {row_filter.some_of(words)}"] = rows
+    if "arrival_rate" in inputs and "concurrency" not in given:
+        loads = zip(*(table.columns[inputs[name].column] for name in _LOAD if name in inputs), strict=True)
+        if rows := [row for row, cells in enumerate(loads) if all(map(is_left_out, cells))]:
+            reasons["a run without a finite arrival_rate needs a concurrency"] = rows
+    dropped = set[int]().union(*reasons.values())
+    if len(dropped) == len(table.lines):
+        raise InputError(f"no row can be compared, as {' and '.join(reasons)}.")
+    notes = [
+        f"{len(rows):,} of the rows left out, as {reason}: {listed_lines([table.lines[row] for row in rows])}."
+        for reason, rows in reasons.items()
+    ]
+    return [row for row in range(len(table.lines)) if row not in dropped], notes
+
+
+def _inputs_of(values: Mapping[str, Any], row: int) -> dict[str, Any]:
+    own = {name: each[row] for name, each in values.items()}
+    return {name: value for name, value in own.items() if not (isinstance(value, float) and math.isnan(value))}
 
 
 def _every_row(
@@ -209,23 +244,26 @@ def _every_row(
 ) -> list[Any]:
     if argument in values:
         return list(values[argument])
-    default = kind.__dataclass_fields__[argument].default
+    default = _default(kind, argument)
     return [
         read_value(argument, arguments[argument], specs(kind)[argument]) if argument in arguments else default
     ] * rows
 
 
 def _predicted(
-    kind: type[Workload], values: Mapping[str, Any], arguments: Mapping[str, Any], beside: Path, chip: Chip | None
+    kind: type[Workload],
+    table: Table,
+    values: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+    build: Callable[[Mapping[str, Any]], Workload],
+    chip: Chip | None,
 ) -> Predicted:
     def metrics() -> Collection[str]:
         if chip is None:
             return ()
-        first = {name: each[0] for name, each in values.items() if name not in PARAMETERS}
+        first = {name: each for name, each in _inputs_of(values, 0).items() if name not in PARAMETERS}
         with suppress(InputError):  # a row that cannot be predicted is named when it is compared
-            return jax.eval_shape(
-                predict_trusted, chip, build_workload(kind.name, {**arguments, **first}, beside)
-            ).metrics
+            return jax.eval_shape(predict_trusted, chip, build({**arguments, **first})).metrics
         return ()
 
     parts: list[str] | None = None
@@ -236,7 +274,7 @@ def _predicted(
         parts = ["request"] + ["prefill"] * (set(_every_row(kind, "output_tokens", values, arguments)) == {1})
     elif kind.name == "llm-serving":
         parts = ["decode"]
-    return Predicted(kind.name, parts, kind.usual_target, metrics)
+    return Predicted(kind.name, parts, table.usual_target or kind.usual_target, metrics)
 
 
 def _read_as(
@@ -245,7 +283,11 @@ def _read_as(
     labels = {FRAMEWORK: "the software's name"} | dict.fromkeys(looked_up, "a key of the lookup")
     labels |= {CASE: "the group of flows that run together"} if kind is NocFlows else {}
     used = {column: meaning for column, meaning in labels.items() if column in table.columns}
-    return {each.column: name for name, each in inputs.items()} | used | {target.column: target.meaning}
+    given = {
+        each.column: " and ".join(name for name in inputs if inputs[name].column == each.column)
+        for each in inputs.values()
+    }
+    return given | used | {target.column: target.meaning}
 
 
 def frameworks(table: Table) -> list[str] | None:
@@ -256,45 +298,6 @@ def frameworks(table: Table) -> list[str] | None:
         names = [unicodedata.normalize("NFKC", name) for name in checked_column(table, FRAMEWORK, None)]
     first: dict[str, str] = {}
     return [first.setdefault(name.lower(), name) for name in names]
-
-
-def _renames(table: Table, columns: Mapping[str, Any]) -> dict[str, str]:
-    renames = {column_name(theirs): column_name(as_text("a column", ours)) for theirs, ours in columns.items()}
-    refuse_unknown("column", renames, table.columns)
-    names = [renames.get(name, name) for name in table.columns]
-    if repeated := [name for name in renames.values() if names.count(name) > 1]:
-        raise InputError(f"renaming gives two columns named {repeated[0]}. Rename the other too.")
-    return renames
-
-
-def _filtered(table: Table, condition: row_filter.Condition) -> Table:
-    refuse_unknown("column", condition.columns, table.columns)
-    kept = row_filter.meeting(
-        condition, table.columns.__getitem__, lambda column: np.array(checked_column(table, column, ANY_NUMBER))
-    )
-    if not kept.any():
-        column = condition.columns[0]
-        raise InputError(f"no row has {condition}. Column {column} holds {row_filter.some_of(table.columns[column])}.")
-    rows = np.flatnonzero(kept).tolist()
-    columns = {name: [cells[row] for row in rows] for name, cells in table.columns.items()}
-    return replace(table, columns=columns, lines=[table.lines[row] for row in rows])
-
-
-def _looked_up(table: Table, lookup: Mapping[str, Any]) -> Table:
-    columns = dict(table.columns)
-    for label, entries in lookup.items():
-        refuse_unknown("column", [label], table.columns)
-        meanings = {
-            value: as_table(f"lookup.{label}.{value}", each) for value, each in as_table(label, entries).items()
-        }
-        for row, cell in enumerate(table.columns[label]):
-            if cell not in meanings:
-                raise InputError(f"{table.line(row)}: {unknown_name(label, cell, meanings)}")
-        for name in dict.fromkeys(name for meaning in meanings.values() for name in meaning):
-            if name in columns:
-                raise InputError(f"lookup.{label} gives {name}, which is a column already. Remove one.")
-            columns[name] = [str(meanings[cell].get(name, "")) for cell in table.columns[label]]
-    return replace(table, columns=columns)
 
 
 def _refuse_missing_arguments(kind: type[Workload], table: Table, missing: list[str], others: list[str]) -> None:

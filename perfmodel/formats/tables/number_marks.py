@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from perfmodel.errors import InputError
+from perfmodel.formats.tables.typed_cells import says_no_result
 
 _OTHER = {".": ",", ",": "."}
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
@@ -38,20 +39,27 @@ def counts_in_thousands(cells: Collection[str]) -> dict[str, str]:
 
 def with_plain_numbers(columns: Mapping[str, list[str]], delimiter: str) -> dict[str, list[str]]:
     """Every number with a decimal point and no separators, or else `Ambiguous`."""
-    cells = {name: {cell: _unspaced(cell) for cell in set(column)} for name, column in columns.items()}
-    shown = {name: _marks_shown(each.values()) for name, each in cells.items()}
+    shown = {name: _marks_shown(map(_unspaced, _marked(column))) for name, column in columns.items()}
     everywhere, plain = set().union(*shown.values()), {}
     for name, column in columns.items():
         usual = {"."} if delimiter != ";" else set()
         # Between commas, a cell such as "2,4" is as likely a list, so it can raise a doubt but not settle one.
         marks = shown[name] or (everywhere | usual if delimiter == "," else everywhere)
-        all_decimal = delimiter == ";" and all("," in cell for cell in cells[name])
-        read = {cell: _plain(each, marks, shown=bool(everywhere), usual=usual) for cell, each in cells[name].items()}
-        for cell in read.values():
-            if all_decimal and isinstance(cell, Ambiguous):
-                cell.likely = cell.replace(",", ".")
-        plain[name] = [read[cell] for cell in column]
+        all_decimal = delimiter == ";" and all("," in cell or says_no_result(cell) for cell in column)
+        changed = {}
+        for cell in _marked(column):
+            read = _plain(_unspaced(cell), marks, shown=bool(everywhere), usual=usual)
+            if all_decimal and isinstance(read, Ambiguous):
+                read.likely = read.replace(",", ".")
+            if read != cell or isinstance(read, Ambiguous):
+                changed[cell] = read
+        plain[name] = [changed.get(cell, cell) for cell in column] if changed else column
     return plain
+
+
+def _marked(column: list[str]) -> set[str]:
+    """The distinct cells that hold more than digits."""
+    return {cell for cell in column if not cell.isdigit()}
 
 
 def _unspaced(cell: str) -> str:

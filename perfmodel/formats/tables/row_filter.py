@@ -10,6 +10,7 @@ import numpy as np
 from perfmodel.errors import InputError, quoted
 from perfmodel.formats.documents import as_text
 from perfmodel.formats.tables.table import column_name
+from perfmodel.formats.tables.typed_cells import written_out
 from perfmodel.formats.values import spelling
 
 MOST_VALUES_LISTED = 12
@@ -53,7 +54,7 @@ def meeting(
     if condition.sign in _ORDERS:
         values, *divisors = map(numbers, condition.columns)
         with np.errstate(all="ignore"):
-            return _ORDERS[condition.sign](values / divisors[0] if divisors else values, float(condition.values[0]))
+            return _ORDERS[condition.sign](values / divisors[0] if divisors else values, _number(condition.values[0]))
     wanted, column = set(map(comparable, condition.values)), cells(condition.columns[0])
     matches = {cell: comparable(cell) in wanted for cell in set(column)}
     return np.array([matches[cell] for cell in column]) == (condition.sign == "=")
@@ -75,7 +76,7 @@ def _listed(values: Any) -> list[Any]:
 
 def _number(text: str) -> float | None:
     try:
-        number = float(text)
+        number = float(written_out(text, 1024))
     except ValueError:
         return None
     return number if np.isfinite(number) else None

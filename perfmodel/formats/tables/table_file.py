@@ -3,6 +3,9 @@
 import dataclasses
 import hashlib
 import os
+import re
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +14,37 @@ import numpy as np
 from perfmodel.errors import InputError, located, quoted
 from perfmodel.formats.documents import as_text, decoded, read_bytes
 from perfmodel.formats.tables.delimited_text import table_from_text
+from perfmodel.formats.tables.json_records import holds_records, records_of, table_from_records
 from perfmodel.formats.tables.table import Table, check_size, column_names
 from perfmodel.formats.tables.tools import benchmark_table
+from perfmodel.formats.tables.tools.output import NO_WORKLOAD, Wanted
 from perfmodel.formats.tables.workbook import table_from_workbook
 
 LARGEST_TABLE_BYTES = 128 * 2**20
-_ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+_ZIP, _GZIP, _PARQUET = b"PK\x03\x04", b"\x1f\x8b", b"PAR1"
+_OTHER_KINDS = {
+    b"\xd0\xcf\x11\xe0": "is an .xls workbook, or one with a password. Save the table as .xlsx or CSV.",
+    _GZIP: "is compressed with gzip. Unpack it first.",
+    b"GGUF": "is a model in GGUF, and not a table of runs. Give llama-bench's output for it.",
+}
+_HEAD_BYTES = 2**18
+_TRACE = re.compile(rb'(\xef\xbb\xbf)?\s*(\{.*"traceEvents"\s*:|\[\s*\{[^{}]*"ph"\s*:\s*"[A-Za-z]")', re.DOTALL)
+"""Chrome's trace format: an object with the events, or the list of them alone."""
 _ENCODING_REMEDY = ", or name its encoding with --encoding: Excel on Windows writes cp1252, or in Korea cp949"
 
 
 def load_table(
-    table: Any, beside: Path = Path(), workload: str = "", *, encoding: str | None = None, sheet: str | None = None
+    table: Any,
+    beside: Path = Path(),
+    wanted: Wanted = NO_WORKLOAD,
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> Table:
     """From a path, or from anything whose `items()` are columns, such as a dict of arrays or a DataFrame.
 
-    Of a benchmark's own output, the rows that `workload` can run are read. `encoding` is that of a text file, and
-    `sheet` names one of a workbook's.
+    Of a benchmark's own output, the rows that the `wanted` workload can run are read. `encoding` is that of a text
+    file, and `sheet` names one of a workbook's.
     """
     if hasattr(table, "items") or hasattr(table, "__arrow_c_stream__"):
         with located("table"):
@@ -36,9 +54,9 @@ def load_table(
         raise InputError(f"a table is a path or a mapping of columns, not {quoted(table)}.")
     path = beside / os.path.expanduser(table)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     with located(path):
+        _refuse_other_kinds(path)
         data = read_bytes(path, LARGEST_TABLE_BYTES)
-        if data.startswith(_OLD_EXCEL):
-            raise InputError("is an .xls workbook, or one with a password. Save the table as .xlsx or CSV.")
+        sha256 = hashlib.sha256(data).hexdigest()
         if data.startswith(_ZIP):
             found = table_from_workbook(data, sheet)
         elif sheet is not None:
@@ -46,17 +64,43 @@ def load_table(
         elif data.startswith(_PARQUET):
             found = _from_columns(_parquet_columns(data))
         else:
-            text = decoded(data, encoding, _ENCODING_REMEDY if workload else "")
-            found = benchmark_table(text, workload) or table_from_text(text)
-    return dataclasses.replace(found, place=str(path), sha256=hashlib.sha256(data).hexdigest())
+            text = decoded(data, encoding, _ENCODING_REMEDY if wanted.workload else "")
+            del data
+            found = _from_text(text, wanted)
+    return dataclasses.replace(found, place=str(path), sha256=sha256)
 
 
-def _arrow_columns(table: Any) -> dict[str, list[Any]]:
+def _refuse_other_kinds(path: Path) -> None:
+    """Name a file that is no table by its first bytes, before its size or its encoding can be blamed."""
+    head = b""
+    with suppress(OSError, zlib.error):  # reading it says what is wrong
+        if path.is_file():  # a pipe can be read only once
+            with path.open("rb") as file:
+                head = file.read(_HEAD_BYTES)
+        if _TRACE.match(zlib.decompressobj(31).decompress(head, _HEAD_BYTES) if head.startswith(_GZIP) else head):
+            raise InputError(
+                "is a profiler's trace, such as PyTorch's, which lists one run's events and is not a table of runs. "
+                "Give a table with each run's arguments and its time."
+            )
+    for start, fault in _OTHER_KINDS.items():
+        if head.startswith(start):
+            raise InputError(fault)
+
+
+def _from_text(text: str, wanted: Wanted) -> Table:
+    if (found := benchmark_table(text, wanted)) is not None:
+        return found
+    notes = list[str]()
+    return table_from_records(records_of(text, notes), notes) if holds_records(text) else table_from_text(text)
+
+
+def _arrow_columns(table: Any) -> dict[str, list[str]]:
     import pyarrow as pa
 
     arrow = pa.table(table)
     column_names(arrow.column_names)
-    return dict(zip(arrow.column_names, map(_arrow_cells, arrow.columns), strict=True))
+    check_size(arrow.num_rows, arrow.num_columns)
+    return {name: _as_cells(_arrow_cells(each)) for name, each in zip(arrow.column_names, arrow.columns, strict=True)}
 
 
 def _arrow_cells(column: Any) -> list[Any]:
@@ -73,7 +117,7 @@ def _arrow_cells(column: Any) -> list[Any]:
         return [None] * len(column)
 
 
-def _parquet_columns(data: bytes) -> dict[str, list[Any]]:
+def _parquet_columns(data: bytes) -> dict[str, list[str]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -93,7 +137,7 @@ def _from_columns(table: Any) -> Table:
     try:
         lengths = {len(column) for _, column in given}
         check_size(max(lengths, default=0), len(given))
-        cells = [["" if cell is None else str(cell).strip() for cell in _as_list(column)] for _, column in given]
+        cells = [_as_cells(_as_list(column)) for _, column in given]
     except TypeError:
         raise InputError("each column must be a list or an array, with a value for each run.") from None
     if len(lengths) != 1 or lengths == {0}:
@@ -101,6 +145,10 @@ def _from_columns(table: Any) -> Table:
     headings = [as_text("a column's name", name) for name, _ in given]
     names, lines = column_names(headings), list(range(1, max(lengths) + 1))
     return Table(dict(zip(names, cells, strict=True)), lines, headings=dict(zip(names, headings, strict=True)))
+
+
+def _as_cells(values: list[Any]) -> list[str]:
+    return ["" if value is None else str(value).strip() for value in values]
 
 
 def _as_list(column: Any) -> list[Any]:

@@ -10,8 +10,11 @@ from perfmodel.errors import InputError, quoted, unknown_name
 from perfmodel.formats.tables.layout import ROWS_SEARCHED, Row, find_header, table_from_rows
 from perfmodel.formats.tables.number_marks import with_plain_numbers
 from perfmodel.formats.tables.table import Table, check_size
+from perfmodel.formats.tables.typed_cells import without_emphasis
 
 LARGEST_UNPACKED_BYTES = 128 * 2**20
+_SHEET_ROWS = 2**20
+"""A sheet may have this many, however few of them hold anything."""
 
 
 class _Number(str):
@@ -63,12 +66,18 @@ def _rows(sheet: Any) -> list[Row]:
         cells = [_cell(value) for value in values]
         while cells and not cells[-1]:
             cells.pop()
-        check_size(line, len(cells))
+        check_size(max(len(rows), line - _SHEET_ROWS), len(cells))
         if cells:
             rows.append(Row(line, cells))
     margin = min((next(place for place, cell in enumerate(row.cells) if cell) for row in rows), default=0)
-    return [Row(line, cells[margin:]) for line, cells in rows]
+    return [Row(row.line, row.cells[margin:]) for row in rows]
 
 
 def _cell(value: object) -> str:
-    return _Number(value) if isinstance(value, int | float) else "" if value is None else str(value).strip()
+    return (
+        _Number(value)
+        if isinstance(value, int | float)
+        else ""
+        if value is None
+        else without_emphasis(str(value), is_markdown=False)
+    )

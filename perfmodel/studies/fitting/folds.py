@@ -78,7 +78,7 @@ def _keys(data: Measurements, names: tuple[str, ...]) -> list[object]:
     columns = []
     for name in names:
         if name in data.numbers:
-            columns.append(data.numbers[name].tolist())
+            columns.append(np.nan_to_num(data.numbers[name], nan=-1).tolist())
         elif name in data.texts:
             columns.append(data.texts[name])
         else:

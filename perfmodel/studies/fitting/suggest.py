@@ -148,7 +148,8 @@ def _places(data: Measurements) -> np.ndarray:
 
     They are in the order of their names, so that the order of a table's columns changes no pick.
     """
-    logs = [np.log(each + (each.min() <= 0)) for _, each in sorted(data.numbers.items())]
+    numbers = (np.nan_to_num(each) for _, each in sorted(data.numbers.items()))
+    logs = [np.log(each + (each.min() <= 0)) for each in numbers]
     choices = [np.unique(list(map(str, each)), return_inverse=True)[1] for _, each in sorted(data.texts.items())]
     return np.column_stack([np.zeros(len(data.measured)), *logs, *choices])
 
@@ -186,7 +187,7 @@ def _suggestion(
     runs = [
         {
             "line": data.table.lines[row],
-            "inputs": {name: each[row].item() for name, each in data.numbers.items()}
+            "inputs": {name: each[row].item() for name, each in data.numbers.items() if not np.isnan(each[row])}
             | {name: each[row] for name, each in data.texts.items()},
             "predicted_s": float(times_s[row]),
             "uncertainty": after,

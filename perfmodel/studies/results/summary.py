@@ -91,7 +91,7 @@ def study_context(
         if path in PROPERTIES
     ]
     stated["model_version"] = MODEL_VERSION
-    swept = first.jobs[0].own(varied | study.choices)
+    swept = first.jobs[0].own(varied | study.choices) | first.jobs[0].following(paths)
     stated["arguments"] = {name: value for name, value in stated["arguments"].items() if name not in swept}
     stated["set"] = {path: value for path, value in stated["set"].items() if path not in first.choices}
     if len(each) > 1:

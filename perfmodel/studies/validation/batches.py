@@ -1,7 +1,9 @@
 """A table's rows as batches, each of which is one `vmap` over `predict`."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -14,7 +16,6 @@ from perfmodel.components.fields import plain_number, specs
 from perfmodel.engine.prediction import Prediction, predict_trusted
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError, located, quoted
-from perfmodel.formats.arguments import build_workload
 from perfmodel.formats.chips.profile_file import copied_profile, profile_for_framework, with_software
 from perfmodel.formats.tables.measured_column import ELECTRICAL, FIRST_TOKEN, OPERATION_RATES, Target
 from perfmodel.formats.tables.measurements import FRAMEWORK, Measurements, frameworks
@@ -23,6 +24,11 @@ from perfmodel.studies.validation.harnesses import harness_arguments
 from perfmodel.studies.validation.routed_batches import routed_rows, stacked
 from perfmodel.workloads.networks.graph import Graph
 from perfmodel.workloads.noc.routed import Routed
+
+T = TypeVar("T")
+
+BLOCK_ROWS = 2**14
+BLOCK_GEOMETRY_VALUES = 2**21
 
 
 class Rows(eqx.Module):
@@ -45,6 +51,34 @@ class Batch(NamedTuple):
     """Where they stand among the measurements."""
     software: str
     chip_choices: dict[str, str]
+
+
+class Group(NamedTuple):
+    """A batch whose rows do not yet carry their networks' or their routes' geometry, which can be large."""
+
+    batch: Batch
+    geometries: Any
+    """The distinct ones, stacked, or None for a workload that has none."""
+    which: np.ndarray
+    """Each row's place among them."""
+
+    def part(self, rows: slice) -> Batch:
+        """Return some of the rows as a whole batch."""
+        whole = self.batch.rows
+        columns, measured = jax.tree.map(lambda each: np.asarray(each)[rows], (whole.columns, whole.measured))
+        if self.geometries is not None:
+            columns["geometry"] = jax.tree.map(lambda each: each[self.which[rows]], self.geometries)
+        own = Rows(whole.workload, jax.tree.map(float_array, columns), float_array(measured), whole.target)
+        return self.batch._replace(rows=own, places=self.batch.places[rows])
+
+    def blocks(self) -> Iterator[Batch]:
+        """Yield the rows in blocks of bounded memory. They overlap so that all have one length, and compile once."""
+        rows = len(self.batch.places)
+        values = sum(each[0].size for each in jax.tree.leaves(self.geometries))
+        count = math.ceil(rows / min(BLOCK_ROWS, max(BLOCK_GEOMETRY_VALUES // max(values, 1), 1)))
+        length = math.ceil(rows / count)
+        for start in range(0, rows, length):
+            yield self.part(slice(min(start, rows - length), start + length))
 
 
 class Compared(NamedTuple):
@@ -112,59 +146,76 @@ def compare(chip: Chip, rows: Rows) -> Compared:
 
 
 def batches_of(chip: Chip, data: Measurements, *, by_framework: bool, new_profiles: bool = False) -> list[Batch]:
+    """Return each of `groups_of` as one batch."""
+    groups = groups_of(chip, data, by_framework=by_framework, new_profiles=new_profiles)
+    return [group.part(slice(None)) for group in groups]
+
+
+def groups_of(chip: Chip, data: Measurements, *, by_framework: bool, new_profiles: bool = False) -> list[Group]:
     """With `by_framework` that column picks the profile; with `new_profiles` an unknown one starts a copy.
 
     In any case, it names the harness that timed the rows.
     """
-    named = frameworks(data.table)
     routed = routed_rows(chip, data) if issubclass(data.kind, Routed) else None
     graphs = graph_rows(data) if data.kind is Graph else None
-    places: dict[tuple[Any, ...], list[int]] = {}
-    for row, framework in enumerate(named or [""] * len(data.measured)):
-        built = routed[row][0] if routed else graphs[row] if graphs else None
-        static = [values[row] for name, values in data.texts.items() if built is None or name in PARAMETERS]
-        places.setdefault((framework, *static, *(choices_of(built).values() if built else ())), []).append(row)
-    batches, measured = [], data.in_metric_units
-    for (framework, *_), index in places.items():
+    built: Sequence[Workload] | None = [work for work, _ in routed] if routed else graphs
+    groups, measured = [], data.in_metric_units
+    for framework, index in _alike_rows(data, built):
+        first = data.inputs_of(index[0])
         with located(f"{data.table.place}: {data.table.line(index[0])}"):
-            running = chip
-            if framework and by_framework:
-                running = _running(chip, framework, data.kind.work_kind, new_profiles)
-            first = {name: values[index[0]] for name, values in data.texts.items()}
-            first |= {name: values[index[0]] for name, values in data.numbers.items()}
+            running = _running(chip, framework, data, new_profiles) if framework and by_framework else chip
             running.replace({path: value for path, value in first.items() if path in PARAMETERS})
             arguments = harness_arguments(framework, data.kind.name) | dict(data.arguments)
             arguments |= {name: value for name, value in first.items() if name not in PARAMETERS}
-            built = routed[index[0]][0] if routed else graphs[index[0]] if graphs else None
-            workload = built or build_workload(data.kind.name, arguments, data.beside)
-        traced = {*PARAMETERS, *specs(data.kind)}
-        columns: dict[str, Any] = {
-            name: float_array(values[index]) for name, values in data.numbers.items() if name in traced
-        }
-        if routed:
-            columns["geometry"] = jax.tree.map(float_array, stacked([routed[row][1] for row in index]))
+            workload = built[index[0]] if built else data.build(arguments)
+        traced = first.keys() & {*PARAMETERS, *specs(data.kind)}
+        columns = {name: float_array(values[index]) for name, values in data.numbers.items() if name in traced}
         choices = {path: first[path] for path in data.texts if path in PARAMETERS}
-        if graphs:
-            own = stacked_graphs(running.replace(choices), [graphs[row] for row in index])
-            columns = jax.tree.map(float_array, own) | columns
+        software, running = origin_of(running).software(data.kind.work_kind), running.replace(choices)
+        geometries, which = None, np.zeros(0, int)
+        if routed:
+            shapes, which = _distinct([routed[row][1] for row in index])
+            geometries = stacked(shapes)
+        elif graphs:
+            networks, which = _distinct([graphs[row] for row in index])
+            own = stacked_graphs(running, networks)
+            geometries, columns = own["geometry"], {"batch": float_array(own["batch"][which])} | columns
         rows = Rows(workload, columns, float_array(measured[index]), data.target)
-        software = origin_of(running).software(data.kind.work_kind)
-        batches.append(Batch(running.replace(choices), rows, np.array(index), software, choices))
-    return batches
+        groups.append(Group(Batch(running, rows, np.array(index), software, choices), geometries, which))
+    return groups
 
 
-def runnable_rows(batches: list[Batch], data: Measurements) -> np.ndarray:
+def _alike_rows(data: Measurements, built: Sequence[Workload] | None) -> list[tuple[str, list[int]]]:
+    """Return each framework with rows that share their choices, and leave out the same arguments."""
+    keys: list[Sequence[Any]] = [frameworks(data.table) or [""] * len(data.measured)]
+    keys += [values for name, values in data.texts.items() if built is None or name in PARAMETERS]
+    keys += [lacking.tolist() for values in data.numbers.values() if (lacking := np.isnan(values)).any()]
+    if built:
+        workloads, which = _distinct(built)
+        choices = [tuple(choices_of(each).values()) for each in workloads]
+        keys.append([choices[place] for place in which])
+    places: dict[tuple[Any, ...], list[int]] = {}
+    for row, key in enumerate(zip(*keys, strict=True)):
+        places.setdefault(key, []).append(row)
+    return [(key[0], index) for key, index in places.items()]
+
+
+def _distinct(objects: Sequence[T]) -> tuple[list[T], np.ndarray]:
+    """Return each object once, and for each entry its place among those."""
+    distinct = {id(each): each for each in objects}
+    places = {identity: place for place, identity in enumerate(distinct)}
+    return list(distinct.values()), np.array([places[id(each)] for each in objects])
+
+
+def runnable_rows(batches: Iterable[Batch], data: Measurements) -> np.ndarray:
     """Which rows the chip can run. One whose arguments contradict each other is an error."""
     runnable = np.zeros(len(data.measured), bool)
     for batch in batches:
         with located(data.table.place):
             compared = jax.device_get(compare(batch.chip, batch.rows))
         runnable[batch.places] = compared.fits
-        for row in batch.places[~compared.fits]:
-            with located(f"{data.table.place}: {data.table.line(row)}"):
-                batch.rows.workload.replace(
-                    {name: float(each[row]) for name, each in data.numbers.items() if name not in PARAMETERS}
-                )
+        if not compared.fits.all():
+            _refuse_contradictions(batch, data, batch.places[~compared.fits])
         if (beyond := batch.places[compared.fits & ~np.isfinite(compared.log_ratio)]).size:
             raise InputError(
                 f"{data.table.place}: {data.table.line(beyond[0])}: its values give a time of zero, or beyond float32."
@@ -172,6 +223,18 @@ def runnable_rows(batches: list[Batch], data: Measurements) -> np.ndarray:
     if not runnable.any():
         raise InputError(f"{data.table.place}: the chip can run none of the {len(runnable)} rows: they do not fit.")
     return runnable
+
+
+def _refuse_contradictions(batch: Batch, data: Measurements, rows: np.ndarray) -> None:
+    """Check the batch at once, and these rows one by one only if that fails, or if its check takes no arrays."""
+    workload = batch.rows.workload
+    names = batch.rows.columns.keys() & data.numbers.keys() & specs(workload).keys()
+    with suppress(TypeError, ValueError):
+        workload.replace_trusted({name: batch.rows.columns[name] for name in names}).check()
+        return
+    for row in rows:
+        with located(f"{data.table.place}: {data.table.line(row)}"):
+            workload.replace({name: float(data.numbers[name][row]) for name in names})
 
 
 def choices_of(workload: Workload) -> dict[str, str]:
@@ -195,10 +258,14 @@ def numbers_of(rows: Rows) -> dict[str, np.ndarray]:
     }
 
 
-def _running(chip: Chip, framework: str, work_kind: str, new_profiles: bool) -> Chip:
+def _running(chip: Chip, framework: str, data: Measurements, new_profiles: bool) -> Chip:
+    """A framework that a benchmark only implies, and that has no profile, runs under the chip's default."""
+    work_kind = data.kind.work_kind
     origin, profile = origin_of(chip), profile_for_framework(chip, framework, work_kind)
     if profile is None and new_profiles:
         profile = copied_profile(chip, framework, work_kind)
+    if profile is None and FRAMEWORK in data.table.implied:
+        return chip
     if profile is None:
         known = [each.name for each in (*origin.own_profiles.values(), *origin.in_use) if each.covers(work_kind)]
         raise InputError(

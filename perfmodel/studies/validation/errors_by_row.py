@@ -1,5 +1,6 @@
 """The result of comparing predictions with a table, row by row and in summary."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,7 +29,7 @@ class Validation(Presentable):
     """The measured column."""
     where: list[str]
     rows: int
-    """The rows compared. With `skipped` and `filtered`, they are all of the table's."""
+    """The rows compared. With `skipped`, `filtered` and `unmeasured`, they are all of the table's."""
     skipped: int
     """Rows that the chip cannot run."""
     filtered: int
@@ -47,7 +48,10 @@ class Validation(Presentable):
     worst: list[dict[str, Any]]
     notes: list[str]
     columns: Mapping[str, np.ndarray] = field(repr=False)
-    """For each compared row: `line`, the inputs, `measured`, `predicted`, `low`, `high`, `roofline`, `error_pct`."""
+    """For each compared row: `line`, the inputs, `measured`, `predicted`, `low`, `high`, `roofline`, `error_pct`.
+
+    An input that a row leaves out is NaN.
+    """
     read_as: dict[str, str] = field(default_factory=dict)
     """For each column that was used, the input that it gave or the quantity that it measures."""
     unused_columns: list[str] = field(default_factory=list)
@@ -55,6 +59,8 @@ class Validation(Presentable):
     """The arguments that neither a column nor the caller gave, with the values that they took."""
     interval_ratio: float = 1.0
     """The median of the intervals' high / low."""
+    unmeasured: int = 0
+    """Rows without a result, such as those that say OOM. A note lists them."""
 
     def summary(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "columns"}
@@ -117,11 +123,22 @@ def summarised(
         skipped_lines=lines[~runnable].tolist(),
         bias_pct=float(np.median(columns["error_pct"])),
         held_out=held_out,
-        worst=[{name: values[row].item() for name, values in columns.items()} for row in worst],
+        worst=[_row_of(columns, row) for row in worst],
         notes=[*data.notes, *notes],
         columns=columns,
         read_as=dict(data.read_as),
         unused_columns=[name for name in data.table.columns if name not in data.read_as],
         defaults=dict(data.defaults),
+        unmeasured=data.unmeasured,
         **figures_of_merit(columns),
     )
+
+
+def _row_of(columns: Mapping[str, np.ndarray], row: int) -> dict[str, Any]:
+    """Return a row without the inputs that it leaves out."""
+    cells = {name: values[row].item() for name, values in columns.items()}
+    return {name: cell for name, cell in cells.items() if name in RESULT_COLUMNS or not _is_nan(cell)}
+
+
+def _is_nan(cell: object) -> bool:
+    return isinstance(cell, float) and math.isnan(cell)

@@ -8,7 +8,6 @@ import numpy as np
 
 from perfmodel.chips.chip import PARAMETERS, Chip
 from perfmodel.errors import located
-from perfmodel.formats.arguments import build_workload
 from perfmodel.formats.tables.measurements import Measurements
 from perfmodel.operators.network_kernels import KernelRows
 from perfmodel.workloads.networks.graph import Graph
@@ -24,7 +23,7 @@ def graph_rows(data: Measurements) -> list[Graph]:
             with located(f"{data.table.place}: {data.table.line(row)}"):
                 source = own.get("file"), own.get("dims")
                 earlier = {"file": networks[source], "function": None} if source in networks else {}
-                found[key] = build_workload(Graph.name, {**data.arguments, **own, **earlier}, data.beside)
+                found[key] = data.build({**data.arguments, **own, **earlier})
                 networks[source] = found[key].network
         rows.append(found[key])
     return rows

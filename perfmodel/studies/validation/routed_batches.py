@@ -27,9 +27,7 @@ def routed_rows(chip: Chip, data: Measurements) -> list[tuple[Routed, Geometry]]
         if key not in found:
             numbers = {name: values[row] for name, values in data.numbers.items() if name not in PARAMETERS}
             with located(f"{data.table.place}: {data.table.line(row)}"):
-                work = build_workload(
-                    data.kind.name, {**data.arguments, **numbers, **dict(zip(texts, key, strict=True))}, data.beside
-                )
+                work = data.build({**data.arguments, **numbers, **dict(zip(texts, key, strict=True))})
                 assert isinstance(work, Routed)
                 found[key] = work, work.routed(plan)
     return [found[key] for key in keys]

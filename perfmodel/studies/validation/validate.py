@@ -1,5 +1,6 @@
 """Compares a chip's predictions with a table of measurements."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import jax
 import numpy as np
 
 from perfmodel.chips.chip import PARAMETERS, Chip, ignored_terms, origin_of
+from perfmodel.components.fields import plain_number, specs
 from perfmodel.engine.program import Workload
 from perfmodel.errors import warn
 from perfmodel.formats.arguments import workload_kind
@@ -17,7 +19,7 @@ from perfmodel.formats.tables.measured_column import OWN_SCATTER, Target
 from perfmodel.formats.tables.measurements import Measurements, Selection, load_measurements
 from perfmodel.interrupts import interruptible
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX
-from perfmodel.studies.validation.batches import Batch, batches_of, compare, numbers_of, runnable_rows
+from perfmodel.studies.validation.batches import Batch, compare, groups_of, numbers_of, runnable_rows
 from perfmodel.studies.validation.errors_by_row import RowResults, Validation, summarised
 from perfmodel.studies.whatif.interval import Widths, widths
 from perfmodel.studies.whatif.trust import calibration_notes, outside_calibration, provenance_notes
@@ -59,22 +61,41 @@ def validate(
 
 
 def validate_rows(chip: Chip, data: Measurements, *, by_framework: bool) -> Validation:
-    batches, origin = batches_of(chip, data, by_framework=by_framework), origin_of(chip)
-    results = RowResults(runnable_rows(batches, data), *np.zeros((4, len(data.measured))))
+    groups, origin = groups_of(chip, data, by_framework=by_framework), origin_of(chip)
+    runnable = runnable_rows((block for group in groups for block in group.blocks()), data)
+    results, batches = RowResults(runnable, *np.zeros((4, len(runnable)))), [group.batch for group in groups]
     warn(notes := provenance_notes(chip))
-    for batch in batches:
-        compared = jax.device_get(compare(batch.chip, batch.rows))
-        results.log_ratio[batch.places] = compared.log_ratio
-        results.roofline_log_ratio[batch.places] = compared.roofline_log_ratio
+    for block in (block for group in groups for block in group.blocks()):
+        compared = jax.device_get(compare(block.chip, block.rows))
+        results.log_ratio[block.places] = compared.log_ratio
+        results.roofline_log_ratio[block.places] = compared.roofline_log_ratio
         lead = compared.lead_of_roofline
-        results.below[batch.places], results.above[batch.places] = batch_widths(batch).below_and_above(lead)
+        results.below[block.places], results.above[block.places] = batch_widths(block).below_and_above(lead)
+    for batch in batches:
         notes += ignored_terms(batch.chip, batch.rows.columns)
         notes += calibration_notes(batch.chip, batch.rows.workload)
         notes += outside_calibration(batch.chip, batch.rows.workload, _extremes(batch))
     if any(table.sha256 == data.table.sha256 for fit in origin.fits for table in fit.tables):
         notes.append("This chip was fitted to rows of this table. `perfmodel show` gives the errors on held-out rows.")
     software = list(dict.fromkeys(batch.software for batch in batches))
-    return summarised(origin.name, software, data, results, [], list(dict.fromkeys(notes)))
+    result = summarised(origin.name, software, data, results, [], list(dict.fromkeys(notes)))
+    return dataclasses.replace(result, defaults=result.defaults | _worked_out_defaults(batches, data))
+
+
+def _worked_out_defaults(batches: Sequence[Batch], data: Measurements) -> dict[str, Any]:
+    """Return the defaults that follow other arguments. One that differs between rows is given as its range."""
+    taken: dict[str, set[Any]] = {}
+    for batch in batches:
+        workload, numbers = batch.rows.workload, numbers_of(batch.rows)
+        for name in specs(workload):
+            if name in workload.left_out - {*data.numbers, *data.texts} and getattr(workload, name) is not None:
+                ends = (numbers[name].min(), numbers[name].max()) if name in numbers else ()
+                taken.setdefault(name, set()).update(map(plain_number, ends) if ends else [getattr(workload, name)])
+    return {name: min(each) if len(each) == 1 else _in_words(each) for name, each in taken.items()}
+
+
+def _in_words(values: set[Any]) -> str:
+    return " or ".join(sorted(values)) if isinstance(min(values), str) else f"{min(values)} to {max(values)}"
 
 
 def batch_widths(batch: Batch) -> Widths:

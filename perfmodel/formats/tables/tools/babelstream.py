@@ -6,7 +6,8 @@ import re
 
 from perfmodel.errors import InputError, refuse_unknown
 from perfmodel.formats.tables.delimited_text import table_from_text
-from perfmodel.formats.tables.tools.output import Output, Tool, cut_short, number, numeric_rows, unfinished
+from perfmodel.formats.tables.json_records import unfinished
+from perfmodel.formats.tables.tools.output import Output, Tool, cut_short, number, numeric_rows
 
 _STREAMS = {"copy": (1, 1), "mul": (1, 1), "add": (2, 1), "triad": (2, 1), "dot": (2, 0), "nstream": (3, 1)}
 """Arrays read and written."""

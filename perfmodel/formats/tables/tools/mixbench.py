@@ -3,7 +3,8 @@
 import re
 
 from perfmodel.errors import InputError
-from perfmodel.formats.tables.tools.output import Output, Tool, cut_short, number, unfinished
+from perfmodel.formats.tables.json_records import unfinished
+from perfmodel.formats.tables.tools.output import Output, Tool, cut_short, number
 
 _TYPES = {"single": ("fp32", 4), "double": ("fp64", 8), "half": ("fp16x2", 2), "integer": ("int32", 4)}
 """By the first word above a type's columns: our name, and the bytes for each operand."""

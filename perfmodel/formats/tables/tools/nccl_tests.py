@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from perfmodel.errors import InputError
-from perfmodel.formats.tables.tools.output import Cells, Output, Tool, cut_short, number, unfinished
+from perfmodel.formats.tables.json_records import unfinished
+from perfmodel.formats.tables.tools.output import Cells, Output, Tool, cut_short, number
 
 _OPERATIONS = ("all_reduce", "all_gather", "reduce_scatter", "alltoall")
 _OTHER = "other"
