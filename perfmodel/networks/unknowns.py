@@ -15,11 +15,14 @@ def most_operations(node: Node) -> float:
     """Return a node's matrix operations. For an unknown one, return those of the largest product that it could be.
 
     Operands of a and b elements with a result of c allow at most 2 sqrt(a b c) (Loomis and Whitney, 1949). The operands
-    are its two largest inputs of two axes or more. Attention or a convolution can exceed this, as they reuse elements.
+    are its two largest inputs of two axes or more. A single one counts twice if it or the result is a square matrix, as
+    in a factorisation. Attention or a convolution can exceed the bound, as they reuse elements.
     """
     if node.kind != "unknown":
         return node.detail.operations if node.kind in MATRIX_KINDS else 0.0
     operands = sorted(each.elements for each in node.inputs if len(each.shape) > 1)[-2:]
+    if len(operands) == 1 and any(map(_is_square, (*node.inputs, *node.outputs))):
+        operands *= 2
     return 2 * math.sqrt(math.prod(operands) * max(each.elements for each in node.outputs)) * (len(operands) == 2)
 
 
@@ -48,6 +51,10 @@ def possible_operations(network: Network, batch: float) -> dict[str, float]:
         dtype = node.output.dtype if node.output.dtype in ("bf16", "fp16", "fp8") else "fp32"
         operations[dtype] = operations.get(dtype, 0.0) + growth * node.repeats * most_operations(node)
     return operations
+
+
+def _is_square(tensor: Tensor) -> bool:
+    return len(tensor.shape) in (2, 3) and tensor.shape[-1] == tensor.shape[-2]
 
 
 def _bytes(node: Node) -> float:

@@ -27,7 +27,8 @@ _BY_WORK = {
         expm1 lgamma log log10 log1p log2 logistic logsigmoid pow rsqrt selu sigmoid sin sinh softplus sqrt tan tanh
         acospi asinpi atanpi atan2pi cospi sinpi tanpi exp2m1 log2p1 arccos arcsin arctan arctan2 arccosh arcsinh
         arctanh angle polar hypot floatpower logit logaddexp logaddexp2 sinc xlogy expit logsigmoidforward i0 i0e i1 i1e
-        besseli0e besseli1e ndtr ndtri erfcx gammaln xlog1py""",
+        besseli0e besseli1e ndtr ndtri erfcx gammaln xlog1py
+        polygamma igamma igammac igammagrada zeta regularizedincompletebeta""",
     Work(5.0, 1.0): "silu swish glu quickgelu swiglu",
     Work(8.0, 1.0): "gelu fastgelu biasgelu mish geglu biassplitgelu",
     RANDOM: "bernoulli uniform normal exponential randomgamma randomgammagrad randompoisson",

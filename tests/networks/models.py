@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import onnx.parser
 from onnx import TensorProto, helper, numpy_helper
 
 BATCH, SIDE, CHANNELS, WIDTH, HEADS, BLOCKS, CLASSES = 4, 64, 32, 256, 4, 2, 16
@@ -112,6 +113,19 @@ class OnnxWriter:
         ends = [helper.make_tensor_value_info(*each) for each in (("x", 1, shape), (output, 1, output_shape))]
         graph = helper.make_graph(self.nodes, "written", ends[:1], ends[1:], self.stored)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("own", 1)])
+
+
+def onnx_text(text, *, as_nodes=False, **stored):
+    """A model in ONNX's own syntax. Each stored tensor is an array, or the shape of one of floats."""
+    opsets = '"": 24, "com.microsoft": 1, "com.microsoft.nchwc": 1'
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> {text}")
+    for name, given in stored.items():
+        tensor = numpy_helper.from_array(np.ones(given, np.float32) if isinstance(given, tuple) else given, name)
+        if as_nodes:
+            model.graph.node.insert(0, helper.make_node("Constant", [], [name], value=tensor))
+        else:
+            model.graph.initializer.append(tensor)
+    return model
 
 
 def onnx_network():

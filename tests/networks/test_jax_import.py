@@ -3,8 +3,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.core import primitives
 
 import perfmodel as pm
+from perfmodel.formats.networks.jax_primitives import translation_of
 from tests.networks import models
 from tests.networks.models import shaped
 
@@ -69,6 +71,9 @@ def test_a_condition_counts_its_costlier_branch_and_says_so(operations):
     [
         (lambda x, w, b: x @ w + b, (shaped(5, 8), shaped(8, 3), shaped(3)), 27, 5),
         (lambda w, x: x @ w, (shaped(8, 3), shaped(5, 8)), 24, 5),
+        (lambda w, x: w @ x, (shaped(3, 8), shaped(8, 5)), 24, 5),
+        (lambda a, b, c: a @ jnp.tanh(b @ c), (shaped(2, 3), shaped(3, 8), shaped(8, 5)), 30, 5),
+        (lambda params, a: params @ a, (shaped(3, 8), shaped(8)), 24, 1),
         (lambda x: x @ CLOSED_OVER, (shaped(5, 8),), 24, 5),
         (lambda table, ids: table[ids], (shaped(100, 8), shaped(5, 7, dtype=jnp.int32)), 800, 5),
         (lambda q, k: jnp.einsum("bqd,bkd->bqk", q, k), (shaped(5, 7, 8), shaped(5, 9, 8)), 0, 5),
@@ -77,6 +82,110 @@ def test_a_condition_counts_its_costlier_branch_and_says_so(operations):
 def test_weights_are_told_from_inputs(function, inputs, parameters, batch):
     work = graph(function, *inputs)
     assert (work.network.parameters, int(work.batch)) == (parameters, batch)
+
+
+def test_the_notes_say_what_was_taken_for_weights_and_for_the_batch(operations):
+    work = graph(lambda w, x: w @ x, shaped(3, 8), shaped(8, 5), batch=7)
+    assert operations(work) == 2 * 3 * 8 * 7
+    assert "Taken for weights: w. Taken for inputs: x." in work.notes()[0]
+    assert "batch of 5 is taken from axis 1 of x" in work.notes()[1]
+
+
+def test_no_gradient_passes_a_stop_gradient(operations):
+    work = graph(lambda ws, x: jax.lax.stop_gradient(x @ ws[0]) @ ws[1], [shaped(8, 8)] * 2, shaped(4, 8))
+    assert operations(work.replace({"phase": "training"})) == 3 * 2 * 4 * 8 * 8
+    with pytest.raises(pm.InputError, match="nothing to train"):
+        graph(lambda w, x: jax.lax.stop_gradient(x @ w) + 1, shaped(8, 8), shaped(4, 8), phase="training")
+
+
+def test_a_write_through_an_index_moves_only_its_rows(chip):
+    def decode(cache, place, new):
+        return cache.at[:, place].set(new)
+
+    work = graph(decode, shaped(4, 8192, 128), shaped(2, dtype=jnp.int32), shaped(4, 2, 128))
+    assert sum(each.captured.size_bytes for each in work.plan(chip).kernels) == pytest.approx(2 * 4 * 1024, rel=0.01)
+
+
+def sharded(x, w):
+    mesh, spec = jax.sharding.AbstractMesh((4,), ("d",), (jax.sharding.AxisType.Auto,)), jax.sharding.PartitionSpec
+    return jax.shard_map(jnp.matmul, mesh=mesh, in_specs=(spec("d"), spec()), out_specs=spec("d"))(x, w)
+
+
+def ragged(x, w, sizes):
+    return (jax.lax.ragged_dot(x, w, sizes) ** 2).sum()
+
+
+RAGGED = shaped(32, 64), shaped(4, 64, 16), shaped(4, dtype=jnp.int32)
+
+
+@pytest.mark.parametrize(
+    ("function", "inputs", "products"),
+    [
+        (ragged, RAGGED, 1),
+        (jax.grad(ragged, (0, 1)), RAGGED, 3),
+        (sharded, (shaped(32, 64), shaped(64, 16)), 1),
+        (lambda x, w: jax.lax.scaled_dot(x, w), (shaped(32, 64), shaped(64, 16)), 1),
+        (jax.nn.scaled_matmul, (shaped(1, 32, 64), shaped(1, 16, 64), shaped(1, 32, 2), shaped(1, 16, 2)), 1),
+    ],
+)
+def test_products_inside_other_primitives_count(function, inputs, products, operations):
+    work = graph(function, *inputs)
+    assert operations(work, 3 * int(work.batch)) == 3 * products * 2 * 32 * 64 * 16
+
+
+def test_attention_by_cudnn_counts_both_passes(operations):
+    """The public function asks for a GPU, so this calls the one inside it."""
+    from jax._src.cudnn import fused_attention_stablehlo as cudnn
+
+    def attend(q, k, v):
+        settings = {"scale": 1.0, "seed": 0, "dropout_rate": 0.0, "variadic_args": (False, False), "layout": 0}
+        settings |= {"mask_type": cudnn.MaskType.CAUSAL, "sliding_window_length": None}
+        forward = cudnn._dot_product_attention_fwd_p_wrapper.bind
+        unused = [jnp.zeros(0, q.dtype)] * 7
+        result, sums = forward(q, k, v, *unused, is_training=True, **settings, **later)
+        return cudnn._dot_product_attention_bwd_p_wrapper.bind(
+            q, k, v, *unused, sums, result, result, **settings, **later
+        )
+
+    later = {"score_mod": None} if jax.__version_info__ >= (0, 11) else {}
+    work = graph(attend, *[shaped(2, 128, 4, 64, dtype=jnp.bfloat16)] * 3)
+    assert (int(work.batch), operations(work)) == (2, 3 * 4 * 2 * 4 * 128**2 * 64)
+
+
+WALKED = "scan cond while jit remat2 call closed_call eval_jaxpr custom_jvp_call custom_jvp_call_jaxpr custom_vjp_call"
+LEFT_UNKNOWN = """cholesky cholesky_update custom_linear_solve eig eigh hessenberg householder_product lu
+    lu_pivots_to_permutation ormqr qr schur svd triangular_solve tridiagonal tridiagonal_solve
+    after_all create_token dce_sink custom_lin get swap ragged_all_to_all"""
+
+
+def test_the_installed_jax_has_no_primitive_that_we_have_not_met():
+    """A release may split an old operator into new ones, as 0.12 did the gradient of tanh."""
+    modules = primitives, jax.lax, jax.lax.linalg
+    names = {getattr(module, name).name for module in modules for name in dir(module) if name.endswith("_p")}
+    assert len(names) > 150
+    assert {name for name in names if translation_of(name) is None} - {*WALKED.split(), *LEFT_UNKNOWN.split()} == set()
+
+
+def test_the_gradient_of_a_gelu_layer_is_known_in_every_jax(chip):
+    def loss(weights, x):
+        return (jax.nn.gelu(x @ weights[0]) @ weights[1]).sum()
+
+    plan = graph(jax.grad(loss), [shaped(64, 256), shaped(256, 64)], shaped(32, 64)).plan(chip)
+    assert not any(kernel.is_unknown for kernel in plan.kernels)
+    assert any({"tanh", "matmul"} <= set(kernel.ops) for kernel in plan.kernels)
+
+
+def test_an_unknown_primitive_is_refused_only_where_it_could_matter():
+    def opaque(*arrays):
+        return jax.pure_callback(np.zeros_like, shaped(*arrays[0].shape), *arrays)
+
+    weights, x = shaped(512, 512), shaped(64, 512)
+    with pytest.raises(pm.InputError, match="pure_callback, which takes weights"):
+        graph(lambda w, x: opaque(x @ w, w[0]), weights, x)
+    with pytest.raises(pm.InputError, match="cholesky, which could be a large product"):
+        graph(lambda x: jnp.linalg.cholesky(x), weights)
+    small = graph(lambda w, x: opaque((x @ w).sum(1)), weights, x)
+    assert "pure_callback" in small.notes_on(pm.load_chip("h200"))[0]
 
 
 def test_an_equinox_model_needs_no_real_weights(operations):

@@ -3,7 +3,7 @@ from onnx import TensorProto, helper
 
 import perfmodel as pm
 from tests.networks import models
-from tests.networks.models import OnnxWriter
+from tests.networks.models import OnnxWriter, onnx_text
 
 
 def test_a_model_loads_without_its_weights_and_costs_what_the_jax_function_does(onnx_file, from_jax, operations, chip):
@@ -79,6 +79,36 @@ def test_loops_and_recurrent_layers_count_each_trip(operations):
     add = OnnxWriter()
     lstm = add.model([10, 1, 8], add("LSTM", "x", add.weight(1, 64, 8), add.weight(1, 64, 16), hidden_size=16))
     assert operations(pm.workload("graph", file=lstm)) == 10 * 2 * 64 * (8 + 16)
+
+
+def test_the_batch_is_the_axis_of_that_name_or_the_one_that_an_lstm_takes(operations):
+    work = pm.workload("graph", file=product(["rows", "batch", 8]), dims="rows:10,batch:2")
+    assert (int(work.batch), operations(work, 3)) == (2, 2 * 10 * 3 * 8 * 4)
+    with pytest.raises(pm.InputError, match="dims=rows:N"):
+        pm.workload("graph", file=product(["rows", "batch", 8]))
+    for samples in (1, 4):
+        text = f"g (float[50, {samples}, 64] x) => (y) {{ y = LSTM <hidden_size = 128> (x, w, r) }}"
+        work = pm.workload("graph", file=onnx_text(text, w=(1, 512, 64), r=(1, 512, 128)))
+        assert (int(work.batch), operations(work, 8)) == (samples, 78_643_200)
+
+
+def test_an_omitted_input_does_not_make_a_mask_into_cached_keys(operations):
+    text = """g (float[1, 8, 256, 64] q, float[1, 8, 256, 64] k, float[1, 8, 256, 64] v, float[1, 1, 256, 256] mask,
+        int64[1] used) => (y) { y = Attention(q, k, v, mask, , , used) }"""
+    assert operations(pm.workload("graph", file=onnx_text(text))) == 134_217_728
+
+
+def test_weights_may_be_constant_nodes(operations):
+    text = "g (float[8, 64] x) => (y) { h = MatMul(x, v) y = MatMul(h, w) }"
+    work = pm.workload("graph", file=onnx_text(text, as_nodes=True, v=(64, 64), w=(64, 64)), phase="training")
+    assert (work.network.parameters, operations(work)) == (8192, 327_680)
+    assert "Constant nodes are taken for weights" in work.notes()[0]
+
+
+def test_a_write_into_a_cache_moves_only_the_new_token(chip):
+    text = "g (float[2, 8192, 64] past, float[2, 1, 64] new, int64[2] at) => (y) { y = TensorScatter(past, new, at) }"
+    (kernel,) = pm.workload("graph", file=onnx_text(text)).plan(chip).kernels
+    assert kernel.captured.size_bytes == 2 * 2 * 64 * 4 + 2 * 8
 
 
 def test_broken_files_are_refused_by_name(cli, write, onnx_file):

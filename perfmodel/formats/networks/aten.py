@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 from perfmodel.errors import InputError
-from perfmodel.formats.networks.aten_operators import translated
+from perfmodel.formats.networks.aten_operators import multiplies_matrices, translated
 from perfmodel.formats.networks.aten_registry import Operands
 from perfmodel.formats.networks.torch_calls import Call, Calls, Name, Program
 from perfmodel.networks.builder import Builder
 from perfmodel.networks.finishing import finished
 from perfmodel.networks.graph import Network, Tensor
 
-_WITHOUT_WORK = ("aten.", "prim", "profiler.", "_operator.", "higher_order.")
+_WITHOUT_WORK = ("aten.", "prim", "profiler.", "_operator.", "higher_order.", "vmap.")
 """Calls of these that return no tensor are checks, or sums on sizes. Any other may write into an argument."""
 
 
@@ -68,6 +68,8 @@ def _walk(
     bases = dict[str, str]()
     """For each view, the tensor in which it lies."""
 
+    _refuse_mapped_products(graph)
+
     def resolved(value: Any) -> Any:
         if isinstance(value, Name):
             return tensors[value.text]
@@ -84,12 +86,14 @@ def _walk(
             read = Operands(arguments, []).tensors or [Tensor((), "bool", "buffer")]
             built.add("unknown", call.target, read, read[0].like())
             continue
-        if call.target.startswith("higher_order.") and op != "flex_attention":
+        if any(isinstance(each, Calls) for each in arguments.values()) and op != "flex_attention":
             results = _higher_order(built, call, list(arguments.values()))
         else:
             declared = [_declared(graph, each) for each in named]
             given = Operands(arguments, declared, in_place or named[0] in written_back)
-            made = [_flex_attention(built, given)] if op == "flex_attention" else translated(built, call.target, given)
+            made = (
+                [_flex_attention(built, given)] if op == "flex_attention" else translated(built, _target(call), given)
+            )
             results = [*made, *(Tensor(each.shape, each.dtype, "buffer") for each in declared[len(made) :])]
         tensors |= zip(named, filter(None, results), strict=True)
         if first and all(node.kind == "view" for node in built.nodes[before:]):
@@ -98,6 +102,26 @@ def _walk(
             base = tensors[bases[first]]
             tensors[bases[first]] = built.add("view", "update", [base, tensors[named[0]]], base.like())
     return [tensors[each] if each else None for each in graph.outputs]
+
+
+def _target(call: Call) -> str:
+    """A decomposed program wraps an operator that writes into its arguments, and names it in the first."""
+    inner = next(iter(call.arguments.values()), None)
+    is_wrapped = call.target.startswith("higher_order.") and isinstance(inner, str)
+    return f"{call.target} ({str(inner).removeprefix('torch.ops.')})" if is_wrapped else call.target
+
+
+def _refuse_mapped_products(graph: Calls) -> None:
+    """Inside torch.vmap, a program's shapes lack the mapped axis. Masks are built so, and cost little either way."""
+    mapped = set[str | None]()
+    for call in graph.calls if any(call.target.startswith("vmap.") for call in graph.calls) else ():
+        is_inside = any(each.text in mapped for each in _names(call.arguments.values()))
+        if is_inside and multiplies_matrices(call.target):
+            raise InputError(
+                f"{call.target} runs inside torch.vmap. Call run_decompositions() on the exported program."
+            )
+        is_last_level = call.target == "vmap._remove_batch_dim" and list(call.arguments.values())[1] in (None, 1)
+        mapped.update(call.results if (is_inside and not is_last_level) or call.target == "vmap._add_batch_dim" else ())
 
 
 def _may_write(call: Call) -> bool:
@@ -132,7 +156,5 @@ def _higher_order(built: Builder, call: Call, arguments: list[Any]) -> list[Tens
             return [*filter(None, _walk(built, graphs[0], [*carried, *(built.select(e, 0) for e in stacked), *others]))]
 
         return [*built.loop(stacked[0].shape[0], initial, body)]
-    if graphs:
-        advice = "Write its body in plain Python, where a loop of a fixed length is unrolled."
-        raise InputError(f"{built.name}: {call.target} cannot be followed. {advice}")
-    raise InputError(f"{built.name}: {call.target} hides its operator. Export the model without run_decompositions.")
+    advice = "Write its body in plain Python, where a loop of a fixed length is unrolled."
+    raise InputError(f"{built.name}: {call.target} cannot be followed. {advice}")

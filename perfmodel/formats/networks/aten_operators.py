@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from perfmodel.formats.networks import aten_products  # noqa: F401  (it registers its translations)
+from perfmodel.formats.networks import aten_products
 from perfmodel.formats.networks.aten_registry import Operands, translates, translation_of
 from perfmodel.networks.builder import Builder
 from perfmodel.networks.graph import Kind, Tensor, Work
@@ -22,6 +22,11 @@ def translated(built: Builder, target: str, given: Operands) -> list[Tensor]:
         return [built.add("pointwise", op, given.tensors, given.result, detail=work)]
     built.add("unknown", target, given.tensors, *given.results)
     return given.results
+
+
+def multiplies_matrices(target: str) -> bool:
+    space, _, name = target.partition(".")
+    return getattr(translation_of(space, name.strip("_")), "__module__", None) == aten_products.__name__
 
 
 def _simply(kind: Kind, work: Work, names: str, as_op: str = "") -> None:
@@ -171,6 +176,17 @@ def _fourier(built: Builder, op: str, given: Operands) -> Tensor:
 def _quantise(built: Builder, op: str, given: Operands) -> Tensor:
     """The operator after a dequantisation runs on the narrow values, as it does once a backend has fused the two."""
     return given.first if op.startswith("de") else built.cast(given.first, given.result.dtype)
+
+
+@translates("add_batch_dim", "vmap")
+def _enter_map(built: Builder, op: str, given: Operands) -> Tensor:
+    return built.view("slice", given.first, given.result.shape)
+
+
+@translates("remove_batch_dim", "vmap")
+def _leave_map(built: Builder, op: str, given: Operands) -> Tensor:
+    """What ran inside is costed as one pass over its whole result."""
+    return built.add("pointwise", "vmap", [given.first], given.result, detail=ONE_OP)
 
 
 @translates("(ps_)?roi_(align|pool)", "torchvision")

@@ -12,7 +12,7 @@ import numpy as np
 from jax.extend import core
 
 from perfmodel.errors import InputError
-from perfmodel.formats.networks.jax_primitives import tensor_like, translated
+from perfmodel.formats.networks.jax_primitives import Equation, tensor_like, translated
 from perfmodel.networks.builder import Builder
 from perfmodel.networks.finishing import finished, is_triangle
 from perfmodel.networks.graph import Network, Tensor
@@ -102,10 +102,10 @@ class _Walker:
             )
         if op == "shard_map":
             return self._shards(settings, inputs, results, scope)
-        inner = next((settings[key] for key in ("jaxpr", "call_jaxpr", "fun_jaxpr") if key in settings), None)
+        inner = next((settings[key] for key in ("jaxpr", "call_jaxpr", "fun_jaxpr", "call") if key in settings), None)
         if inner is not None and op not in ("pallas_call", "reduce", "reduce_window"):
             return self.run(inner, inputs, scope)
-        before, made = len(built.nodes), translated(built, op, settings, inputs, results)
+        before, made = len(built.nodes), translated(built, Equation(op, settings, inputs, results))
         if path and all(node.kind in ("view", "cast") for node in built.nodes[before:]):
             self._paths |= dict.fromkeys(made, path)
         return made

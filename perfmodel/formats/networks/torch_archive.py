@@ -68,7 +68,9 @@ def _size(size: dict[str, Any]) -> int | None:
 def _call(node: dict[str, Any]) -> Call:
     arguments = {each["name"] or str(place): _value(each["arg"]) for place, each in enumerate(node["inputs"])}
     innermost = node.get("metadata", {}).get("nn_module_stack", ",,").rpartition(";")[2].split(",")
-    target = ".".join(node["target"].removeprefix("torch.ops.").split(".")[:2])
+    target = ".".join(
+        node["target"].removeprefix("torch.ops.").replace("torch._functorch.predispatch", "vmap").split(".")[:2]
+    )
     return Call(target, arguments, _names(node["outputs"]), innermost[-2], innermost[-1].startswith("torch.nn."))
 
 
@@ -86,6 +88,8 @@ def _value(argument: dict[str, Any]) -> Any:
         return [Name(each["name"]) for each in value]
     if kind in ("as_optional_tensors", "as_sym_ints", "as_tuple"):
         return list(map(_value, value))
+    if kind == "as_operator":
+        return value
     if kind == "as_graph":
         return _calls(value["graph"])
     return value if kind.removesuffix("s") in ("as_int", "as_float", "as_bool", "as_string") else None

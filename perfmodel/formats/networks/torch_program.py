@@ -34,6 +34,8 @@ def _calls(module: Any) -> Calls:
     def argument(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return list(map(argument, value))
+        if isinstance(value, torch._ops.OpOverload):
+            return f"torch.ops.{value}"
         if not isinstance(value, torch.fx.Node):
             return value
         if value.op == "get_attr":
@@ -55,7 +57,8 @@ def _calls(module: Any) -> Calls:
             schema = getattr(node.target, "_schema", None)
             names = [each.name for each in schema.arguments] if schema else map(str, range(len(node.args)))
             arguments = dict(zip(names, node.args, strict=False)) | node.kwargs
-            target = schema.name.replace("::", ".") if schema else f"higher_order.{node.target.__name__}"
+            space = "vmap" if node.target.__module__ == "torch._functorch.predispatch" else "higher_order"
+            target = schema.name.replace("::", ".") if schema else f"{space}.{node.target.__name__}"
             path, kind = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
             given = {name: argument(each) for name, each in arguments.items()}
             found.calls.append(Call(target, given, results, path, str(kind).startswith("torch.nn.")))
