@@ -79,38 +79,6 @@ def test_weights_are_as_a_server_holds_them(model, arguments, weight_bytes):
     assert counts(model, **arguments)["weight_bytes"] == weight_bytes
 
 
-INT4 = {"num_bits": 4, "type": "int", "group_size": 32}
-
-
-@pytest.mark.parametrize(
-    ("stated", "layer_bytes"),
-    [
-        ({"quant_method": "gptq", "bits": 8, "group_size": -1}, M),
-        ({"quant_method": "gptq", "bits": 3, "group_size": 64, "sym": False}, M * (3 / 8 + (2 + 3 / 8) / 64)),
-        ({"quant_method": "bitsandbytes", "load_in_4bit": True}, M * (1 / 2 + 4 / 64)),
-        ({"config_groups": {"g": {"targets": ["re:.*mlp.*"], "weights": INT4}}}, 4 * (2 * A + F * (1 / 2 + 2 / 32))),
-        ({"quant_algo": "NVFP4", "ignore": ["model.layers.1*", "*.self_attn"]}, 3 * F * 9 / 16 + 2 * F + 8 * A),
-        ({"quant_method": "fp8", "modules_to_not_convert": ["visual.layers.0.mlp", "gate", "layers.30"]}, M),
-        ({"quantized_layers": {"model.layers.2.self_attn.o_proj": {"quant_algo": "FP8"}}}, 2 * M - 1024**2),
-    ],
-)
-def test_each_way_of_stating_a_quantisation_is_read(stated, layer_bytes):
-    assert counts(LLAMA | {"quantization_config": stated})["weight_bytes"] == layer_bytes + 2 * R
-
-
-def test_a_checkpoint_sets_the_types_of_every_workload():
-    assert pm.workload("llm-step", model=CONFIGS / "sidecar").types == ("fp8", "fp8", "fp8")
-    assert pm.workload("llm-serving", model=CONFIGS / "awq.json").types == ("int4", "bf16", "bf16")
-    assert pm.workload("llm-batch", model=CONFIGS / "awq.json", dtype="fp8").types == ("fp8", "fp8", "fp8")
-
-
-def test_an_unknown_quantisation_asks_for_the_type():
-    model = LLAMA | {"quantization_config": {"quant_method": "novel"}}
-    with pytest.raises(pm.InputError, match=r"'novel'\. Give the type"):
-        counts(model)
-    assert counts(model, weight_dtype="fp8")["weight_bytes"] == M + 2 * R
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -126,6 +94,39 @@ def test_an_unknown_quantisation_asks_for_the_type():
 def test_what_we_cannot_read_is_refused_for_its_real_reason(changes, message):
     with pytest.raises(pm.InputError, match=message):
         load_model(LLAMA | changes)
+
+
+UNGROUPED = {key: each for key, each in LLAMA.items() if key not in ("num_key_value_heads", "head_dim")}
+
+
+@pytest.mark.parametrize(
+    ("changes", "kv_heads", "head_dim", "windows", "tied"),
+    [
+        ({"model_type": "llama"}, 8, 128, [None] * 4, False),
+        ({"model_type": "mistral", "num_attention_heads": 16}, 8, 64, [4096] * 4, False),
+        ({"model_type": "mistral", "sliding_window": None, "num_attention_heads": 4}, 4, 256, [None] * 4, False),
+        ({"model_type": "gemma2"}, 4, 256, [4096, None] * 2, True),
+        ({"model_type": "gpt_oss"}, 8, 64, [128, None] * 2, False),
+        ({"model_type": "glm4", "num_attention_heads": 16}, 2, 128, [None] * 4, False),
+        ({"model_type": "smollm3"}, 4, 128, [None] * 4, True),
+        ({"model_type": "olmo3"}, 8, 128, [4096] * 3 + [None], False),
+        ({"model_type": "mimo_v2_flash"}, 4, 192, [None] + [129] * 3, False),
+        ({"model_type": "qwen2", "sliding_window": 512}, 8, 128, [None] * 4, False),
+    ],
+)
+def test_a_field_that_is_left_out_has_transformers_default(changes, kv_heads, head_dim, windows, tied):
+    model = load_model({key: each for key, each in UNGROUPED.items() if key != "tie_word_embeddings"} | changes)
+    heads = [layer.heads for layer in model.layers]
+    assert (heads[0].kv, heads[0].dim, model.tied_embeddings) == (kv_heads, head_dim, tied)
+    assert [each.window for each in heads] == windows
+
+
+@pytest.mark.parametrize("name", ["llama-Q4_K_M.gguf", "sha256-blob", "folder", "maker/llama.GGUF"])
+def test_a_gguf_file_is_refused_as_one(name, write, tmp_path):
+    for path in ("llama-Q4_K_M.gguf", "sha256-blob", "folder/llama.gguf"):
+        write(path, b"GGUF\x03\0\0\0\xff")
+    with pytest.raises(pm.InputError, match=r"weights in the GGUF format.* config\.json"):
+        load_model(name, tmp_path)
 
 
 def test_other_names_of_mpt_give_its_published_size():

@@ -19,6 +19,7 @@ _OTHER_NAMES = {
     "max_position_embeddings": "n_positions max_seq_len",
     "hidden_act": "activation_function",
     "sliding_window": "sliding_window_size window_size",
+    "sliding_window_pattern": "global_attn_every_n_layers",
     "num_local_experts": "num_experts n_routed_experts moe_num_experts ffn_config.moe_num_experts",
     "num_experts_per_tok": "experts_per_token num_experts_per_token moe_k moe_topk moe_top_k top_k_experts "
     "ffn_config.moe_top_k",
@@ -67,6 +68,10 @@ class Config:
 
     def has(self, key: str) -> bool:
         return self.get(key) is not None
+
+    def states(self, key: str) -> bool:
+        """Whether the config itself gives the field, and not its family's defaults."""
+        return self._found(key) is not None
 
     def get(self, key: str, default: Any = None) -> Any:
         return self._defaults.get(key, default) if (name := self._found(key)) is None else self.fields[name]

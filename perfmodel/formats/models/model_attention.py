@@ -55,8 +55,11 @@ def _plain(config: Config, family: Family, hidden: int, queries: int, place: int
     if is_falcon and not config.has("n_head_kv"):  # the older architecture ignores num_kv_heads
         is_new = config.flag("new_decoder_architecture")
         kv = config.count("num_key_value_heads", queries) if is_new else 1 if has_one else queries
+    is_default = not config.states("num_key_value_heads")
+    kv = min(kv, queries) if is_default else kv
     if queries % kv:
-        raise InputError(f"num_attention_heads ({queries}) must be a multiple of num_key_value_heads ({kv}).")
+        advice = " That is its family's default: add the right one." * is_default
+        raise InputError(f"num_attention_heads ({queries}) must be a multiple of num_key_value_heads ({kv}).{advice}")
     if not config.has("head_dim") and hidden % queries:
         raise InputError(f"hidden_size ({hidden}) is no multiple of num_attention_heads ({queries}). Add head_dim.")
     dim = _of_kind(config, "head_dim", hidden // queries, place, local=local)

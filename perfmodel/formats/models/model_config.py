@@ -1,6 +1,8 @@
 """Reads a model: a preset, a Hugging Face `config.json`, or a model's id on the Hub."""
 
 import dataclasses
+import functools
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,19 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from perfmodel.errors import InputError, located, quoted
-from perfmodel.formats.documents import as_table, as_text, find, read_json
+from perfmodel.formats.documents import as_table, as_text, find, read_json, read_toml
 from perfmodel.formats.models.config_fields import Config
+from perfmodel.formats.models.hub import QUANTISATION_FILES, fetch_config, fetch_quantisation
 from perfmodel.formats.models.model_families import FAMILIES, UNMODELLED, Family
 from perfmodel.formats.models.model_layers import read_layers
-from perfmodel.formats.models.quantisation import UnknownFormatError, quantised
+from perfmodel.formats.models.quantisation import quantised
 from perfmodel.formats.models.small_parameters import small_parameters
 from perfmodel.formats.models.unread_keys import EXPORT_ADVICE, refuse_encoders, refuse_unread
+from perfmodel.formats.models.weight_formats import UnknownFormatError
 from perfmodel.workloads.llm.decoder import Decoder
 from perfmodel.workloads.llm.presets import MODELS
 
 _HUB_ID = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}")
 _LANGUAGE_MODELS = ("thinker_config", "text_config", "llm_config", "language_config")
-_FILES_BESIDE = ("hf_quant_config.json", "quantize_config.json", "quant_config.json")
+_WEIGHT_FILES = {".gguf": "GGUF", ".safetensors": "safetensors"}
 
 
 def load_model(model: object, beside: Path = Path()) -> Decoder:
@@ -31,48 +35,63 @@ def load_model(model: object, beside: Path = Path()) -> Decoder:
         return _decoder(as_text("name", model.get("name", model.get("model_type", "model"))), dict(model), {})
     if isinstance(model, str) and model.lower() in MODELS:
         return MODELS[model.lower()]
+    if isinstance(model, str | os.PathLike):
+        _refuse_weights(beside / model)
     is_id = isinstance(model, str) and _HUB_ID.fullmatch(model) and not model.lower().endswith(".json")
     if is_id and not (beside / str(model)).parent.exists():
-        path, name = _from_hub(str(model), "config.json"), str(model)
-        with suppress(InputError):  # it lands beside the config, if there is one
-            _from_hub(name, _FILES_BESIDE[0])
+        path, name, doubt = fetch_config(str(model)), str(model), fetch_quantisation(str(model))
     else:
-        path = find("model", model, dict.fromkeys(MODELS, Path()), beside)
+        path, doubt = find("model", model, dict.fromkeys(MODELS, Path()), beside), ""
         path = path / "config.json" if path.is_dir() else path
         name = path.absolute().parent.name if path.name == "config.json" else path.stem
     document, stated = read_json(path), _quantisation_beside(path)
     with located(path):
-        return _decoder(as_text("the file's name", name), as_table("a model's config", document), stated)
+        found = _decoder(as_text("the file's name", name), as_table("a model's config", document), stated)
+    if doubt and not (found.checkpoint or found.unread_quantisation):
+        unread = f"may be quantised, as {doubt}"
+        return dataclasses.replace(found, unread_quantisation=unread, notes=(*found.notes, f"{name} {unread}."))
+    return found
 
 
 def _quantisation_beside(config: Path) -> dict[str, Any]:
     """That of config.json is hf_quant_config.json, and that of NAME_config.json is NAME_hf_quant_config.json."""
-    paths = (config.with_name(config.name.removesuffix("config.json") + name) for name in _FILES_BESIDE)
+    paths = (config.with_name(config.name.removesuffix("config.json") + name) for name in QUANTISATION_FILES)
     if not config.name.endswith("config.json") or (path := next(filter(Path.is_file, paths), None)) is None:
         return {}
     document = read_json(path)
     with located(path):
         table = as_table("it", document)
-        usual = dict(zip(_FILES_BESIDE[1:], ("gptq", "awq"), strict=True)).get(path.name)
+        usual = dict(zip(QUANTISATION_FILES[1:], ("gptq", "awq"), strict=True)).get(path.name)
         return ({"quant_method": usual} if usual else {}) | as_table("quantization", table.get("quantization", table))
 
 
-def _from_hub(model_id: str, file: str) -> Path:
-    try:
-        import huggingface_hub
-    except ImportError:
+def _refuse_weights(path: Path) -> None:
+    """A file of Ollama's has no suffix, so GGUF is also known by its first bytes."""
+    kind = _WEIGHT_FILES.get(path.suffix.lower())
+    with suppress(OSError, ValueError):  # whoever reads it next says what is wrong with it
+        if path.is_dir() and not (path / "config.json").exists() and any(path.glob("*.gguf")):
+            kind = "GGUF"
+        elif kind is None and path.is_file():
+            with path.open("rb") as file:
+                kind = "GGUF" if file.read(4) == b"GGUF" else None
+    if kind is not None:
         raise InputError(
-            f"there is no file {quoted(model_id)}. To fetch it as a Hugging Face id, run this in the clone: "
-            'pip install ".[hub]"'
-        ) from None
-    try:
-        return Path(huggingface_hub.hf_hub_download(model_id, file))
-    except Exception as error:  # the client's errors, and those of its HTTP library, have no common base
-        reason = " ".join(str(error).split())[:300]
-        raise InputError(
-            f"there is no file {quoted(model_id)}, and the Hub gave no config for that id: {quoted(reason)}. "
-            "Log in if the model is gated, or give the path of its config.json."
-        ) from None
+            f"{quoted(str(path))} holds weights in the {kind} format, and we read shapes only from a config. "
+            "Give the config.json or the Hugging Face id of the model that they were made from, and their type as "
+            "weight_dtype."
+        )
+
+
+@functools.cache
+def _family_defaults() -> dict[str, Any]:
+    return read_toml(Path(__file__).with_name("family_defaults.toml"))
+
+
+def _config(kind: str, fields: Mapping[str, Any], family: Family) -> Config:
+    config = Config(fields, {**family.defaults, **_family_defaults().get(kind, {})})
+    if missing := [key for key in _family_defaults().get(kind, {}).get("required", ()) if not config.has(key)]:
+        raise InputError(f"{missing[0]} is missing, and model_type {quoted(kind)} fills it in by its own rule. Add it.")
+    return config
 
 
 def _decoder(name: str, whole: dict[str, Any], beside: Mapping[str, Any]) -> Decoder:
@@ -92,7 +111,7 @@ def _decoder(name: str, whole: dict[str, Any], beside: Mapping[str, Any]) -> Dec
         notes.append(f"model_type {quoted(fields.get('model_type'))} is read as having {layout}'s layout.")
     if "hidden_size" in family.defaults and own is whole:  # only a model inside another leaves out its main sizes
         family = family._replace(defaults={})
-    config = Config(fields, family.defaults)
+    config = _config(kind, fields, family)
     hidden, vocab = config.count("hidden_size"), config.count("padded_vocab_size", 0) or config.count("vocab_size")
     layers = read_layers(config, family, hidden)
     small = small_parameters(config, family, hidden, vocab, layers)
@@ -113,7 +132,7 @@ def _decoder(name: str, whole: dict[str, Any], beside: Mapping[str, Any]) -> Dec
             is_beside = "experts beside" in family.quirks and model.experts is not None
             layers, checkpoint = quantised(stated, config.get("expert_dtype"), layers, hidden, experts_beside=is_beside)
     except UnknownFormatError as error:
-        return dataclasses.replace(model, unread_quantisation=str(error))
+        return dataclasses.replace(model, unread_quantisation=f"is quantised, but {error}")
     return dataclasses.replace(model, layers=layers, checkpoint=checkpoint)
 
 

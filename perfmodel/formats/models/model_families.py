@@ -27,7 +27,7 @@ class Family(NamedTuple):
     quirks: tuple[str, ...] = ()
     """Ways in which its code reads a config differently. The readers name each where it applies."""
     defaults: Mapping[str, Any] = {}
-    """For fields that its configs may leave out."""
+    """For fields that its configs may leave out. `family_defaults.toml` has further ones."""
 
     def having(self, **defaults: Any) -> "Family":
         return self._replace(defaults={**self.defaults, **defaults})
@@ -72,7 +72,8 @@ FAMILIES = {
     **_each("mistral ministral ministral3", _LLAMA.having(intermediate_size=14336, num_key_value_heads=8)),
     **_each("mixtral phi3 granite granitemoe granitemoeshared smollm3 internlm2 internlm3 baichuan minicpm", Family()),
     **_each("deepseek deepseek_v2 deepseek_v3 deepseek_v32 kimi_k2 glm_moe_dsa glm4_moe_lite mistral4", Family()),
-    **_each("deepseek_v4 deepseek_ref nemotron-nas deci exaone mimo mimo_v2_flash mimo_v2 seed_oss helium", Family()),
+    **_each("deepseek_v4 deepseek_ref nemotron-nas deci exaone mimo mimo_v2 seed_oss helium", Family()),
+    "mimo_v2_flash": Family(window_period=6, quirks=("first layer has no window",)),
     **_each("ernie4_5 ernie4_5_moe minicpm3 youtu", Family(tied=True)),
     "olmo": Family(layer_norms=0),
     "minimax_m2": _OLMO2._replace(biases=("router",)),

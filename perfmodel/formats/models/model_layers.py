@@ -96,7 +96,8 @@ def _windowed(config: Config, family: Family, layers: int) -> list[bool]:
     if isinstance(letters := config.get("sliding_window_pattern"), str) and letters and set(letters) <= set("LG"):
         return [letters[place % len(letters)] == "L" for place in range(layers)]
     if period := config.count("sliding_window_pattern", family.window_period or 0):
-        return [(place + 1) % period != 0 for place in range(layers)]
+        first = int("first layer has no window" in family.quirks)
+        return [place >= first and (place + 1) % period != 0 for place in range(layers)]
     return [place >= config.count("max_window_layers", 0, least=0) for place in range(layers)]
 
 

@@ -2,12 +2,13 @@
 
 import fnmatch
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from perfmodel.errors import InputError, quoted
-from perfmodel.workloads.llm.layers import Matrix
+from perfmodel.workloads.llm.layers import Layer, Matrix
 
 HEAD_PATHS = ("lm_head", "head", "output_layer", "embed_out")
+EMBEDDING_PATHS = ("embed_tokens", "tok_embeddings", "word_embeddings", "embeddings", "wte")
 _ROOTS = (
     "",
     "model.",
@@ -22,8 +23,8 @@ _NESTED_REPEAT = re.compile(r"\([^)]*[*+|][^)]*\)[*+{]")
 _MOST_REPEATS = 5
 
 _ATTENTION, _FFN = "self_attn attn self_attention attention mixer", "mlp feed_forward ffn block_sparse_moe moe mixer"
+_RECURRENCE = "linear_attn mixer mamba self_attn conv"
 _PLACES = {
-    "qkv": (_ATTENTION, "q_proj qkv_proj query_key_value"),
     "latent_down": (_ATTENTION, "kv_a_proj_with_mqa wq_a"),
     "q_up": (_ATTENTION, "q_b_proj q_proj wq_b"),
     "kv_up": (_ATTENTION, "kv_b_proj"),
@@ -33,30 +34,46 @@ _PLACES = {
     "index_keys": (_ATTENTION, "indexer.wk"),
     "attention_down": (_ATTENTION, "wo_a"),
     "attention_out": (_ATTENTION, "o_proj wo_b"),
-    "mixer_out": ("linear_attn mixer mamba self_attn conv", "out_proj o_proj"),
-    "mixer": ("linear_attn mixer mamba self_attn conv", "in_proj in_proj_qkv in_proj_qkvz q_proj"),
+    "mixer_out": (_RECURRENCE, "out_proj o_proj"),
+    "mixer": (_RECURRENCE, "in_proj in_proj_qkv in_proj_qkvz q_proj"),
     "router": (_FFN, "gate router"),
-    "experts": (_FFN, "experts.0.up_proj experts.0.w3 experts.gate_up_proj"),
     "experts_in": (_FFN, "fc1_latent_proj"),
     "experts_out": (_FFN, "fc2_latent_proj"),
-    "ffn": (_FFN, "up_proj gate_up_proj w3 fc1"),
-    "ffn_down": (_FFN, "down_proj w2 fc2"),
-    "shared": (_FFN, "shared_experts.up_proj shared_expert.up_proj shared_experts.w3"),
-    "shared_down": (_FFN, "shared_experts.down_proj shared_expert.down_proj shared_experts.w2"),
     "layer": ("per_layer_projection", "weight"),
+}
+_FFN_NAMES = {"gate": "gate_proj gate_up_proj w1", "up": "up_proj gate_up_proj w3 fc1", "down": "down_proj w2 fc2"}
+_FFN_OWNERS = {
+    "ffn": ("",),
+    "shared": ("shared_experts.", "shared_expert."),
+    "experts": ("experts.0.", "experts."),
 }
 
 
-def paths_of(matrix: Matrix, place: int, experts_beside: bool) -> list[str]:
-    """All that it may be called, without the model's own prefix. A fused matrix goes by its first part.
+def modules_of(matrix: Matrix, layer: Layer, place: int, experts_beside: bool) -> Iterator[tuple[int, list[str]]]:
+    """Yield each module that the matrix fuses: its relative size, and all that it may be called without the model's
+    own prefix.
 
     Where experts lie beside a whole dense network, as in Gemma 4, that has the name which others give to both.
     """
-    name = matrix.name.replace("shared", "ffn") if experts_beside else matrix.name
-    if experts_beside and matrix.part == "experts":
-        return [f"layers.{place}.{each}" for each in ("experts.0.up_proj", "experts.gate_up_proj", "moe.experts")]
-    parents, children = (each.split() for each in _PLACES.get(name) or _PLACES[name.partition("_")[0]])
-    return [f"layers.{place}.{parent}.{child}" for parent in parents for child in children]
+
+    def paths(parents: str, children: str) -> list[str]:
+        return [f"layers.{place}.{parent}.{child}" for parent in parents.split() for child in children.split()]
+
+    owner, *projections = (matrix.name.replace("shared", "ffn") if experts_beside else matrix.name).split("_")
+    if matrix.name == "qkv" and layer.heads is not None:
+        key_width = min(layer.heads.kv * layer.heads.dim, matrix.kv_outputs)
+        widths = {"q": matrix.outputs - matrix.kv_outputs, "k": key_width, "v": matrix.kv_outputs - key_width}
+        for letter in filter(widths.get, widths):
+            yield widths[letter], paths(_ATTENTION, f"{letter}_proj qkv_proj query_key_value")
+    elif matrix.name not in _PLACES and owner in _FFN_OWNERS and layer.ffn is not None:
+        for projection in projections or ["gate"] * layer.ffn.gated + ["up", "down"]:
+            children = [prefix + name for prefix in _FFN_OWNERS[owner] for name in _FFN_NAMES[projection].split()]
+            if experts_beside and owner == "experts":
+                yield 1, [f"layers.{place}.{each}" for each in (*children, "moe.experts")]
+            else:
+                yield 1, paths(_FFN, " ".join(children))
+    else:
+        yield 1, paths(*_PLACES.get(matrix.name) or _PLACES[owner])
 
 
 class Modules:

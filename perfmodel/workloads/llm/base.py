@@ -34,9 +34,7 @@ logits put back in order, their probabilities, and the noise that draws from tho
 
 def stored_weight_type(model: Decoder) -> str:
     if model.unread_quantisation:
-        raise InputError(
-            f"{model.name} is quantised, but {model.unread_quantisation}. Give the type of its weights as an argument."
-        )
+        raise InputError(f"{model.name} {model.unread_quantisation}. Give the type of its weights as an argument.")
     return model.checkpoint.main.weights if model.checkpoint else "bf16"
 
 

@@ -16,6 +16,7 @@ class Checkpoint(NamedTuple):
     """Of most of the quantised weights."""
     cache: str | None = None
     head: Format | None = None
+    embedding: Format | None = None
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Decoder:
     notes: tuple[str, ...] = ()
     checkpoint: Checkpoint | None = None
     unread_quantisation: str = ""
-    """Why its checkpoint's types are not known, if it has some that we cannot read."""
+    """Why its checkpoint's types are not known, if they are not. It follows the model's name in a sentence."""
 
     @functools.cached_property
     def layer_kinds(self) -> dict[Layer, tuple[int, ...]]:
@@ -70,11 +71,12 @@ class Decoder:
 
     @property
     def embedding(self) -> Matrix:
-        return Matrix("embedding", "embedding", self.vocab, self.hidden, "inputs")
+        stored = self.checkpoint.embedding if self.checkpoint else None
+        return Matrix("embedding", "embedding", self.vocab, self.hidden, "inputs", stored=stored)
 
     @property
     def lm_head(self) -> Matrix:
-        stored = self.checkpoint.head if self.checkpoint and not self.tied_embeddings else None
+        stored = self.checkpoint.head if self.checkpoint and not self.tied_embeddings else self.embedding.stored
         return Matrix("lm_head", "lm_head", self.hidden, self.vocab, "outputs", stored=stored)
 
     @property
