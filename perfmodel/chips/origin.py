@@ -9,6 +9,7 @@ from perfmodel.chips.software import KERNELS, work_kind_of
 
 SOURCES = ("published", "fitted", "assumed")
 SET_BY_USER = "set by the user"
+DEFAULTED = "left out, so it takes the default"
 LEFT_OUT = "left out of the profile, so it adds no cost"
 
 

@@ -120,16 +120,6 @@ def dotted(table: Mapping[str, Any], leaf_keys: frozenset[str] = frozenset()) ->
     return flat
 
 
-def take_format_version(document: dict[str, Any]) -> None:
-    """Remove `format_version`, which hand-written files may leave out, and refuse one from the future."""
-    version = document.pop("format_version", FORMAT_VERSION)
-    if str(version) != str(FORMAT_VERSION):
-        raise InputError(
-            f"format_version is {quoted(version)}, but this perfmodel reads version {FORMAT_VERSION}. "
-            "If a later one wrote the file, upgrade."
-        )
-
-
 def read_bytes(path: Path, limit_bytes: int = LARGEST_FILE_BYTES) -> bytes:
     try:
         with path.open("rb") as file:

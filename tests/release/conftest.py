@@ -1,1 +1,1 @@
-collect_ignore = ["record.py"]  # a script for the release, not for this code
+collect_ignore = ["record.py", "record_written.py"]  # scripts for a release, not for this code

@@ -47,6 +47,8 @@ def assert_shown(entries, component, sheet):
 def test_a_fitted_chip_keeps_every_value_source_and_range(cli):
     document, sheet = tomllib.loads(FITTED.read_text()), cli.json("show", FITTED)
     components = ("compute", "sram", "dma", "dram", "noc", "d2d", "link", "area", "power", "cost")
+    del document["area"]["other_mm2"]  # it is solved again, so that the die keeps its area
+    assert sheet["totals"]["die_area_mm2"] == pytest.approx(320, rel=1e-5)
     for component in components:
         assert_shown(document[component], component, sheet)
     for name, profile in document["profiles"].items():

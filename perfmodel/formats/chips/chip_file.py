@@ -10,7 +10,7 @@ import jax
 from perfmodel.chips.budget import BUDGET_COMPONENTS
 from perfmodel.chips.chip import COMPONENTS, PARAMETERS, Chip, component_of, ignored_terms, origin_of, with_origin
 from perfmodel.chips.fit_record import FitRecord, refit_advice
-from perfmodel.chips.origin import Figure, Origin, Profile
+from perfmodel.chips.origin import DEFAULTED, Figure, Origin, Profile
 from perfmodel.chips.successors import with_successors
 from perfmodel.components.floorplan import Floorplan
 from perfmodel.errors import InputError, all_faults, located, warn
@@ -33,8 +33,8 @@ from perfmodel.formats.documents import (
     find,
     read_toml,
     shipped,
-    take_format_version,
 )
+from perfmodel.formats.migrations import chip_changes, migrate
 from perfmodel.formats.plugins import REGISTERED, load_plugins
 
 CHIP_PRESETS = shipped(Path(__file__).parents[2] / "chips" / "presets")
@@ -89,14 +89,19 @@ def _loaded(beside: Path, chip: object, software: object) -> Chip:
     else:
         file = _read_chip(path := find("chip", chip, CHIP_PRESETS, beside), ())
     chosen = [] if software is None else [find_profile(software, file.own_profiles, beside)]
+    with located(path):
+        loaded = _chip_of(file, chosen)
+    warn(f"{path}: {note}" for note in ignored_terms(loaded))
+    return loaded
+
+
+def _chip_of(file: _ChipFile, chosen: list[Profile]) -> Chip:
+    """`chosen` holds the profile, if any, that replaces the file's own."""
     in_use = [*chosen, *file.in_use, find_profile(DEFAULT_PROFILE, file.own_profiles)]
     figures = with_followers(software_figures(in_use) | file.figures | software_figures(chosen))
     figures |= _defaults(figures)
     origin = Origin(file.name, file.description, figures, tuple(in_use), file.own_profiles, file.fits, file.target)
-    with located(path):
-        loaded = with_origin(_assemble(figures, file.floorplan), origin)
-    warn(f"{path}: {note}" for note in ignored_terms(loaded))
-    return loaded
+    return with_origin(_assemble(figures, file.floorplan), origin)
 
 
 def _copied(value: Any) -> Any:
@@ -120,7 +125,7 @@ def _read_document(document: dict[str, Any], path: Path, derived: tuple[Path, ..
             raise InputError(
                 f"base leads back to this file, or through over {DEEPEST_BASES} others. End it at a preset."
             )
-        take_format_version(document)
+        version = migrate("chip", document)
         profile_tables, fit_tables = as_table("[profiles]", document.pop("profiles", {})), document.pop("fits", [])
         plan_table = document.pop("floorplan", None)
         entries = dotted(document, FIGURE_KEYS)
@@ -152,7 +157,8 @@ def _read_document(document: dict[str, Any], path: Path, derived: tuple[Path, ..
         if path not in CHIP_PRESETS.values():
             warn(refit_advice(str(path), fits[-1:]))
         figures = base.figures | with_successors(given)
-        return _ChipFile(name, description, figures, in_use, own, base.fits + fits, plan, target)
+        file = _ChipFile(name, description, figures, in_use, own, base.fits + fits, plan, target)
+        return file._replace(figures=figures | chip_changes(version, lambda: _chip_of(file, [])))
 
 
 def _own_profile(name: str, table: object, base: Profile | None) -> Profile:
@@ -172,7 +178,7 @@ def _defaults(figures: dict[str, Figure]) -> dict[str, Figure]:
     """Return the defaults of the figures that a budget, a network or a registered component leaves out."""
     stated = {path.partition(".")[0] for path in figures} & {*BUDGET_COMPONENTS, "network", *REGISTERED.components}
     return {
-        path: Figure(field.default, note="left out, so it takes the default")
+        path: Figure(field.default, note=DEFAULTED)
         for name in sorted(stated)
         for field in dataclasses.fields(COMPONENTS[name])
         if (path := f"{name}.{field.name}") not in figures and isinstance(field.default, int | float)

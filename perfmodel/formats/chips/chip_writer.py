@@ -11,6 +11,7 @@ import tomlkit
 
 from perfmodel.chips.chip import QUANTITIES, Chip, figures_of, origin_of
 from perfmodel.chips.fit_record import FitRecord
+from perfmodel.chips.model_version import MODEL_VERSION
 from perfmodel.chips.origin import SET_BY_USER, Figure, Profile
 from perfmodel.errors import InputError
 from perfmodel.formats.atomic import check_writable, replacing
@@ -42,7 +43,8 @@ def write_chip(chip: Chip, path: Path) -> None:
 
 def chip_text(chip: Chip) -> str:
     origin, figures = origin_of(chip), figures_of(chip)
-    document: dict[str, Any] = {"format_version": FORMAT_VERSION, "description": origin.description}
+    document: dict[str, Any] = {"format_version": FORMAT_VERSION, "model_version": MODEL_VERSION}
+    document["description"] = origin.description
     if origin.target:
         document["target"] = origin.target
     for path, figure in figures.items():

@@ -22,7 +22,8 @@ from perfmodel.chips.software import KERNELS, WORK_KINDS, Software, work_kind_of
 from perfmodel.chips.successors import with_successors
 from perfmodel.errors import InputError, located, warn
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures, refuse_missing
-from perfmodel.formats.documents import as_text, dotted, find, read_toml, shipped, take_format_version
+from perfmodel.formats.documents import as_text, dotted, find, read_toml, shipped
+from perfmodel.formats.migrations import migrate
 
 SOFTWARE_PROFILES = shipped(Path(__file__).parents[2] / "chips" / "profiles")
 DEFAULT_PROFILE = "tuned"
@@ -45,7 +46,7 @@ def find_profile(name: object, own: Mapping[str, Profile], beside: Path = Path()
     path = find("software profile", name, dict.fromkeys(own, Path()) | SOFTWARE_PROFILES, beside)
     document = read_toml(path)
     with located(path):
-        take_format_version(document)
+        migrate("profile", document)
         description = document.pop("description", "")
         profile = read_profile(path.stem, description, dotted(document, FIGURE_KEYS))
     return dataclasses.replace(profile, shipped=path in SOFTWARE_PROFILES.values())

@@ -14,7 +14,8 @@ from perfmodel.components.fields import Quantity
 from perfmodel.errors import InputError, all_faults, located, quoted, unknown_name
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS
 from perfmodel.formats.chips.templates import MEMORY_STANDARDS, read_die_links, read_standard
-from perfmodel.formats.documents import as_text, dotted, find, read_toml, take_format_version
+from perfmodel.formats.documents import as_text, dotted, find, read_toml
+from perfmodel.formats.migrations import migrate
 from perfmodel.formats.units import BYTE_UNITS, Unit, in_unit, split_number, split_unit
 from perfmodel.formats.values import parsed, read_value, spelling
 
@@ -60,7 +61,7 @@ def read_sheet(path: Path) -> DataSheet:
 def sheet_of(document: dict[str, Any], path: Path) -> DataSheet:
     """`path` names the sheet, and its folder is where `like` is looked for."""
     with located(path), all_faults() as check:
-        take_format_version(document)
+        migrate("sheet", document)
         for table in ("tflops", "memory"):
             with check():
                 if not isinstance(document.get(table, {}), Mapping):

@@ -6,7 +6,8 @@ from typing import Any
 from perfmodel.chips.origin import Figure
 from perfmodel.chips.sheets.data_sheet import MemoryStandard
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures
-from perfmodel.formats.documents import dotted, read_toml, shipped, take_format_version
+from perfmodel.formats.documents import dotted, read_toml, shipped
+from perfmodel.formats.migrations import migrate
 
 _FOLDER = Path(__file__).parents[2] / "chips" / "sheets"
 MEMORY_STANDARDS = shipped(_FOLDER / "memories")
@@ -24,6 +25,6 @@ def read_die_links() -> dict[str, Figure]:
 
 def _entries(path: Path) -> dict[str, Any]:
     document = read_toml(path)
-    take_format_version(document)
+    migrate("sheet", document)
     base = _entries(path.with_stem(document.pop("base"))) if "base" in document else {}
     return base | dotted(document, FIGURE_KEYS)

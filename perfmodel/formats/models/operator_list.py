@@ -9,7 +9,8 @@ from typing import Any
 from perfmodel.components.dtypes import DTYPE_NAMES
 from perfmodel.components.fields import Choice, Quantity, Spec
 from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unknown
-from perfmodel.formats.documents import as_table, as_text, find, read_json, read_toml, take_format_version
+from perfmodel.formats.documents import as_table, as_text, find, read_json, read_toml
+from perfmodel.formats.migrations import migrate
 from perfmodel.formats.values import read_value
 from perfmodel.operators.kinds import Unshaped
 from perfmodel.workloads.kernels.operators import OWN_STAGES
@@ -32,7 +33,7 @@ def load_operators(file: object, beside: Path = Path()) -> tuple[Unshaped, ...]:
     document = read_json(path) if path.suffix.lower() == ".json" else read_toml(path)
     with located(path):
         if isinstance(document, dict):
-            take_format_version(document)
+            migrate("operators", document)
             refuse_unknown("key", document, ["operators"])
             document = document.get("operators", [])
         return checked_operators(document)

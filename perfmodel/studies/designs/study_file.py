@@ -17,7 +17,8 @@ from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unknown
 from perfmodel.formats.arguments import arguments_to_rebuild, build_workload, read_arguments, workload_kind
 from perfmodel.formats.chips.chip_file import load_chip_from
-from perfmodel.formats.documents import PathLike, as_table, dotted, find, read_toml, shipped, take_format_version
+from perfmodel.formats.documents import PathLike, as_table, dotted, find, read_toml, shipped
+from perfmodel.formats.migrations import migrate
 from perfmodel.formats.values import SEED, read_value, read_values
 from perfmodel.studies.designs.derive_table import Derivation, in_order, read_derivations
 from perfmodel.studies.designs.goal_table import read_goal
@@ -62,7 +63,7 @@ def load_study(
         path = find("study", study, EXAMPLE_STUDIES)
         place, beside, document = str(path), path.parent, read_toml(path)
     with located(place):
-        take_format_version(document)
+        migrate("study", document)
         document |= {} if chip is None else {"chip": chip}
         if software is not None and os.path.isfile(software):  # noqa: PTH113 (Path.is_file raises for a long name)
             software = Path(software).absolute()

@@ -11,7 +11,8 @@ from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unk
 from perfmodel.formats.arguments import workload_kind
 from perfmodel.formats.chips.chip_file import load_chip_from
 from perfmodel.formats.chips.profile_file import chip_running, copied_profile, read_profile, with_software
-from perfmodel.formats.documents import PathLike, as_table, as_text, dotted, find, read_toml, take_format_version
+from perfmodel.formats.documents import PathLike, as_table, as_text, dotted, find, read_toml
+from perfmodel.formats.migrations import migrate
 from perfmodel.formats.tables.measurements import Selection, load_measurements
 from perfmodel.formats.tables.table import column_name
 from perfmodel.formats.values import read_values
@@ -44,7 +45,7 @@ def load_recipe(recipe: PathLike | Mapping[str, Any], settings: Mapping[str, Any
         path = find("recipe", recipe, {})
         place, beside, document = str(path), path.parent, read_toml(path)
     with located(place):
-        take_format_version(document)
+        migrate("recipe", document)
         if not (document.get("chips") and document.get("tables")):
             raise InputError(
                 "a recipe needs [chips.NAME] and [[tables]]. To fit one table, give CHIP WORKLOAD TABLE instead."

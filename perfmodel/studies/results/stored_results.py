@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfmodel.chips.model_version import MODEL_VERSION, UNSTATED_MODEL_VERSION
 from perfmodel.errors import InputError, located
-from perfmodel.formats.documents import PathLike, as_table, read_json, take_format_version
+from perfmodel.formats.documents import PathLike, as_table, read_json
+from perfmodel.formats.migrations import migrate
 from perfmodel.studies.results.design_table import read_designs
 from perfmodel.studies.results.part_store import part_path
 from perfmodel.studies.results.result_folder import POINTS, SAMPLE, SUMMARY, UNFINISHED
@@ -68,13 +68,7 @@ def _refuse_unfinished(folder: Path) -> None:
 def _document(path: Path) -> dict[str, Any]:
     document = read_json(path)
     with located(path):
-        take_format_version(document := as_table("its contents", document))
-    version = document.get("model_version", UNSTATED_MODEL_VERSION)
-    if version != MODEL_VERSION and isinstance(document.get("notes"), list):
-        document["notes"].append(
-            f"Model version {version} computed these results. This is version {MODEL_VERSION}, which gives other "
-            "numbers: run the command again to compare them with new results."
-        )
+        migrate("results", document := as_table("its contents", document))
     return document
 
 
