@@ -175,13 +175,14 @@ def _measured_on(name: str, fit: FitRecord) -> FitRecord:
 
 
 def _defaults(figures: dict[str, Figure]) -> dict[str, Figure]:
-    """Return the defaults of the figures that a budget, a network or a registered component leaves out."""
-    stated = {path.partition(".")[0] for path in figures} & {*BUDGET_COMPONENTS, "network", *REGISTERED.components}
+    """Return the defaults of the figures that a budget, an interconnect or a registered component leaves out."""
+    with_defaults = {*BUDGET_COMPONENTS, "link", "network", "niu", *REGISTERED.components}
+    stated = {path.partition(".")[0] for path in figures} & with_defaults
     return {
         path: Figure(field.default, note=DEFAULTED)
         for name in sorted(stated)
         for field in dataclasses.fields(COMPONENTS[name])
-        if (path := f"{name}.{field.name}") not in figures and isinstance(field.default, int | float)
+        if (path := f"{name}.{field.name}") not in figures and isinstance(field.default, int | float | str)
     }
 
 
