@@ -33,14 +33,17 @@ class AxisUses:
         self._runs = {source: {_Run(axis, axis, 1, source.shape[axis]) for axis in axes}}
         self._weights, self._picks = set(weights), dict[Tensor, dict[int, Tensor]]()
         """For what comes from single positions along some axes, the slice that picked each."""
+        self._softmaxed = set[Tensor]()
         for node in nodes:
-            if len(open_axes := axes - self.mixed) < 2 and open_axes <= self.samples:
+            if len(source.shape) - len(self.mixed) < 2 and axes - self.mixed <= self.samples:
                 break
             self._follow(node)
 
     def _follow(self, node: Node) -> None:
         if node.kind in ("view", "cast", "pointwise") and node.inputs and node.inputs[0] in self._weights:
             self._weights.update(node.outputs if node.inputs[0].elements >= node.output.elements else ())
+        is_step = node.kind in ("view", "cast", "pointwise", "copy") and not self._softmaxed.isdisjoint(node.inputs[:1])
+        self._softmaxed.update(node.outputs if node.op == "softmax" or is_step else ())
         if self._picks:
             self._follow_picks(node)
         if any(each in self._runs for each in node.inputs):
@@ -108,9 +111,11 @@ class AxisUses:
         left, right = node.inputs[:2]
         for own, other, summed, free in ((left, right, -1, -2), (right, left, -2, -1)):
             terms, rank = self._along(own, [summed]), len(own.shape)
-            scores = terms & self._along(own, [free])  # attention in pieces has its tokens on both axes
+            # Attention in pieces has a softmax of stacked scores, or the same tokens on both of their axes.
+            is_attention = own in self._softmaxed and rank > 2 and other not in self._weights
+            scores = self._along(own, [summed, free]) if is_attention else terms & self._along(own, [free])
             self.mixed |= terms if other in self._weights else scores
-            self.samples |= self._along(own, range(rank - 2)) if scores else set()
+            self.samples |= self._along(own, range(rank - 2)) if is_attention or scores else set()
             self.rows |= self._along(own, [*range(rank - 2), free])
             yield from (run for run in self._runs.get(own, ()) if run.axis != rank + summed)
 

@@ -29,9 +29,9 @@ class Inputs:
         main, shape = self._main, self._main.shape
         if main in self._named:
             return self.batch_along(self._named[main], "as the file names it")
-        if len(shape) < 2:
-            return Batch(1, main.name)
         uses = AxisUses(self._nodes, main, self._weights)
+        if len(shape) < 2 and 0 not in uses.rows - uses.mixed:
+            return Batch(1, main.name)
         later = sorted((uses.rows | uses.samples) - uses.mixed - {0})
         others = [each for each in self._leading if each is not main]
         if 0 in uses.mixed or self._is_one_step(uses, later, others):
@@ -84,10 +84,26 @@ def _broadcast_inputs(nodes: Sequence[Node], inputs: Sequence[Tensor]) -> set[Te
             repeated.add(node.output)
         elif node.op == "reshape" and (1, *node.inputs[0].shape) == node.output.shape:
             repeated.add(node.output)  # as JAX broadcasts to a batch of one
-        elif len(own) > 1 and node.kind == "attention":
-            found |= {origins[each] for each in read if each in node.inputs[3:]}
-        elif len(own) > 1 and node.kind in ("pointwise", "copy"):
-            is_pointwise = node.kind == "pointwise"
-            smaller = [each for each in read if each in repeated or (is_pointwise and each.shape != node.output.shape)]
-            found |= {origins[each] for each in smaller} - {origins[each] for each in read if each not in smaller}
+        elif len(own) > 1:
+            lesser = _lesser_operands(node, origins, repeated)
+            found |= {origins[each] for each in read if each in lesser} - {origins[e] for e in read if e not in lesser}
     return {each for each in inputs if each in found}
+
+
+def _lesser_operands(node: Node, origins: Mapping[Tensor, Tensor | None], repeated: set[Tensor]) -> Sequence[Tensor]:
+    """Of a node that joins several inputs, the operands that say less of the batch than the others do."""
+    if node.kind == "attention":
+        return node.inputs[3:]
+    if node.op == "gates":  # a recurrence's first state, and its product
+        return node.inputs[::2]
+    if node.kind in ("pointwise", "copy"):
+        is_pointwise = node.kind == "pointwise"
+        return [each for each in node.inputs if each in repeated or (is_pointwise and each.shape != node.output.shape)]
+    first, second = [*(origins.get(each) for each in node.inputs), None][:2]
+    if first is None or second is None:
+        return ()
+    if node.kind == "gather":  # a table in which all of another input is looked up
+        return node.inputs[:1] if node.inputs[1].elements == second.elements else ()
+    if node.op == "matmul" and node.detail.count == 1 and 2 in (ranks := {len(first.shape), len(second.shape)}):
+        return [node.inputs[len(second.shape) == 2]] if max(ranks) > 2 else ()  # one matrix for a whole stack
+    return ()

@@ -88,6 +88,23 @@ def test_a_table_of_positions_is_not_the_batch_and_does_not_grow(table, graph, o
     assert (int(work.batch), operations(work, 9)) == (4, (1 + 9) * 2 * 20 * 16**2)
 
 
+@pytest.mark.parametrize(
+    ("run", "part", "shapes"),
+    [
+        (lambda n, q, k: n.part(q, k, k), lambda: nn.MultiheadAttention(16, 2), [(5, 3, 16), (9, 3, 16)]),
+        (lambda n, q, k: n.part(q, k, k), lambda: nn.MultiheadAttention(16, 2), [(1, 3, 16), (9, 3, 16)]),
+        (lambda n, state, x: n.part(x, state), lambda: nn.GRU(8, 16), [(1, 3, 16), (12, 3, 8)]),
+        (lambda n, mask, x: n.part(x, mask), lambda: nn.TransformerEncoderLayer(16, 2, 32), [(9, 9), (9, 3, 16)]),
+        (lambda n, links, x: links @ n.part(x), lambda: nn.Linear(8, 4), [(12, 12), (3, 12, 8)]),
+        (lambda n, table, x: n.part(table[x.long()]), lambda: nn.Linear(8, 4), [(99, 8), (3, 12)]),
+        (lambda n, x: n.part(x.long()) @ n.part.weight.T, lambda: nn.Embedding(50, 8), [(3,)]),
+    ],
+)
+def test_the_operators_show_a_batch_of_three(run, part, shapes, graph):
+    samples = graph(Net(run, part=part()), *(empty(*each) for each in shapes)).network.samples
+    assert (samples.size, samples.doubt) == (3, "")
+
+
 def test_an_ambiguous_axis_is_asked_for_only_when_the_batch_changes(graph, operations, write, chip):
     model = Net(lambda n, x: n.rows(n.mix(x.permute(1, 2, 0))), mix=linears(1, 6, 8), rows=linears(1, 8, 8))
     work, whole = graph(model, empty(6, 4, 10)), 2 * 40 * 8 * (6 + 8)

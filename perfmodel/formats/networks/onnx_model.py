@@ -18,7 +18,7 @@ from perfmodel.formats.networks.onnx_operators import translated
 from perfmodel.formats.networks.onnx_shapes import Shapes, Value, constant
 from perfmodel.networks.builder import MOST_NODES, Builder
 from perfmodel.networks.finishing import finished
-from perfmodel.networks.graph import Network, Tensor
+from perfmodel.networks.graph import Network, Tensor, downstream
 from perfmodel.networks.roles import assign_roles
 
 LARGEST_FILE_BYTES = 2**31
@@ -55,13 +55,16 @@ def _weights_among_constants(walk: "Walk") -> list[Tensor]:
     A weight is an operand of a product. Where all matrices are stored so, it is also any other tensor that a layer
     reads.
     """
-    origins, read, operands = {each: each for each in walk.literals if each.role == "weight"}, set(), set()
-    for node in walk.built.nodes if origins else ():
+    origins = {each: each for each in walk.literals if each.role == "weight"}
+    read, operands = set[Tensor | None](), set[Tensor | None]()
+    varying = downstream(walk.built.nodes, walk.inputs)
+    for node in walk.built.nodes:
         own = [origins.get(each) for each in node.inputs]
-        if node.kind in ("view", "cast") and own[0] is not None:
+        if node.kind in ("view", "cast") and node.op != "collect" and own[0] is not None:
             origins[node.output] = own[0]
         read.update(own)
-        operands.update(own[:2] if node.kind in ("product", "convolution", "unknown") else ())
+        if node.kind in ("product", "convolution", "unknown") and not varying.isdisjoint(node.inputs):
+            operands.update(own[:2])
     taken = read if operands - {None} and not _has_matrices(walk.stored) else operands
     for tensor in (each for each in walk.literals if each not in taken):
         tensor.role = "buffer"
