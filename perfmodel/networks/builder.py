@@ -170,6 +170,12 @@ class Builder:
         """A product whose `m` rows are shared out among `groups` matrices of [k, n]. The shares are taken as equal."""
         return self.add("product", "grouped_matmul", inputs, result, detail=Product(groups, m / max(groups, 1), n, k))
 
+    def triangular_solve(self, triangles: Tensor, sides: Tensor, result: Tensor) -> Tensor:
+        """Substitution has the operations of a product with half of the square matrix's terms."""
+        count, side = math.prod(result.shape[:-2]), triangles.shape[-1]
+        sizes = Product(count, side, result.elements / max(count * side, 1), side / 2)
+        return self.add("product", "triangular_solve", [triangles, sides], result, detail=sizes)
+
     def einsum(self, equation: str, operands: Sequence[Tensor], result: Tensor, path: Sequence[int] = ()) -> Tensor:
         """Contract the operands from left to right, or in the order of `path`.
 

@@ -88,6 +88,8 @@ def _possible_weights(
         return [left] if left is not None and left.is_float and len(left.shape) == 2 else []
     if left in named or right in named:
         return [each for each in (left, right) if each in named][:1]
+    if node.op == "triangular_solve":
+        return []
     if node.op != "matmul":
         return [right] if right is not None else []
     if left is not None and right is not None and (node.detail.count > 1 or left is right):

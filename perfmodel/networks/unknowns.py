@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from perfmodel.components.dtypes import DATA_TYPES
 from perfmodel.networks.graph import MATRIX_KINDS, Network, Node, Tensor
 
 NEGLIGIBLE_SHARE = 0.05
@@ -43,13 +44,16 @@ def unknowns_that_matter(network: Network) -> dict[str, str]:
     return reasons | {node.op: "takes weights" for node in unknown if not weights.isdisjoint(node.inputs)}
 
 
-def possible_operations(network: Network, batch: float) -> dict[str, float]:
-    """Return the most matrix operations that the unknown operators could have in a forward pass, by their type."""
+def possible_operations(network: Network, batch: float, dtype: str | None) -> dict[str, float]:
+    """Return the most matrix operations that the unknown operators could have in a forward pass, by their type.
+
+    `dtype` is the one that the network is run in, if it is not its own.
+    """
     operations = dict[str, float]()
     for node in (each for each in network.nodes if each.kind == "unknown"):
         growth = batch / network.batch if node.output.batched else 1.0
-        dtype = node.output.dtype if node.output.dtype in ("bf16", "fp16", "fp8") else "fp32"
-        operations[dtype] = operations.get(dtype, 0.0) + growth * node.repeats * most_operations(node)
+        own = dtype or (node.output.dtype if node.output.dtype in DATA_TYPES else "fp32")
+        operations[own] = operations.get(own, 0.0) + growth * node.repeats * most_operations(node)
     return operations
 
 

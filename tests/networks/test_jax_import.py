@@ -154,7 +154,7 @@ def test_attention_by_cudnn_counts_both_passes(operations):
 
 WALKED = "scan cond while jit remat2 call closed_call eval_jaxpr custom_jvp_call custom_jvp_call_jaxpr custom_vjp_call"
 LEFT_UNKNOWN = """cholesky cholesky_update custom_linear_solve eig eigh hessenberg householder_product lu
-    lu_pivots_to_permutation ormqr qr schur svd triangular_solve tridiagonal tridiagonal_solve
+    lu_pivots_to_permutation ormqr qr schur svd tridiagonal tridiagonal_solve
     after_all create_token dce_sink custom_lin get swap ragged_all_to_all"""
 
 

@@ -48,6 +48,17 @@ def test_an_unknown_operator_that_matters_is_refused_until_its_bytes_are_accepte
     assert any("Mystery" in note for note in report["notes"])
 
 
+def test_the_interval_of_an_unknown_product_reaches_the_time_of_the_real_one(chip):
+    add, side = OnnxWriter(), 16384
+    model = add.model([side, side], add("Mystery", "x", add.weight(side, side), domain="own"), [side, side])
+    with pytest.raises(pm.InputError, match="Mystery, which takes weights"):
+        pm.workload("graph", file=model)
+    found = pm.interval(chip, pm.workload("graph", file=model, dtype="bf16", unknown_operators="bytes"))
+    real_s = float(pm.predict(chip, pm.workload("gemm", m=side, n=side, k=side)).time_s)
+    assert 10 * found.time_s < real_s < found.high_s
+    assert found.unknown_operators * found.time_s == pytest.approx(2 * real_s, rel=0.2)  # at half the peak rate
+
+
 @pytest.mark.parametrize(
     ("op", "settings", "cause"),
     [("NonZero", {}, "depends on the data"), ("Mystery", {"domain": "own"}, "not ONNX's own")],

@@ -206,6 +206,7 @@ def efficient_attention(q):
         (lambda x, a, b: torch.addbmm(b, x, a), (3, 4, 8), [(3, 8, 6), (6,)], 2 * 3 * 4 * 8 * 6),
         (lambda x, w: functional.bilinear(x, x, w), (4, 8), [(6, 8, 8)], 2 * 4 * 6 * 8 * (8 + 1)),
         (lambda x, a, b: torch.linalg.multi_dot([x, a, b]), (64, 8), [(8, 32), (32, 2)], 2 * 8 * 2 * (32 + 64)),
+        (lambda x, a: torch.linalg.solve_triangular(a, x, upper=True), (3, 8, 5), [(8, 8)], 3 * 8 * 8 * 5),
         (torch.cdist, (4, 8), [(6, 8)], 2 * 4 * 6 * 8),
         (lambda x, w, b: torch.conv_tbc(x, w, b), (10, 2, 4), [(3, 4, 6), (6,)], 2 * 8 * 2 * 6 * 12),
         (efficient_attention, (2, 32, 4, 16), [], 4 * 2 * 4 * 32**2 * 16),

@@ -149,7 +149,7 @@ def _higher_order(built: Builder, call: Call, arguments: list[Any]) -> list[Tens
     if call.target.startswith(("higher_order.wrap", "higher_order.tag_activation")) and len(graphs) == 1:
         return _walk(built, graphs[0], after)
     if call.target in ("higher_order.scan", "higher_order.map_impl"):
-        initial, stacked, others = [[], *after][-3:]
+        initial, (stacked, others) = after[0] if len(after) > 2 else [], after[-2:]
         stacked = [built.steps(each, 0) for each in stacked] if initial else stacked
 
         def body(carried: list[Tensor]) -> list[Tensor]:

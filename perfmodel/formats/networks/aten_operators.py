@@ -8,7 +8,7 @@ from perfmodel.formats.networks import aten_products
 from perfmodel.formats.networks.aten_registry import Operands, translates, translation_of
 from perfmodel.networks.builder import Builder
 from perfmodel.networks.graph import Kind, Tensor, Work
-from perfmodel.networks.vector_work import NORM, ONE_OP, SOFTMAX, fourier_work, pointwise_work, sorting_work
+from perfmodel.networks.vector_work import NORM, ONE_OP, RANDOM, SOFTMAX, fourier_work, pointwise_work, sorting_work
 
 
 def translated(built: Builder, target: str, given: Operands) -> list[Tensor]:
@@ -226,18 +226,19 @@ def _moments(built: Builder, op: str, given: Operands) -> list[Tensor]:
 _simply("pointwise", Work(2.0), r"(native_|cudnn_)?batch_norm\w*", "batch_norm")
 _simply("norm", NORM, "(native_)?layer_norm", "layer_norm")
 _simply("norm", NORM, "(native_)?group_norm instance_norm", "group_norm")
-_simply("norm", NORM, "(fused_)?rms_norm weight_norm", "rms_norm")
+_simply("norm", NORM, "(fused_)?rms_norm weight_norm(_interface)?", "rms_norm")
 _simply("norm", SOFTMAX, "(safe_)?softmax", "softmax")
 _simply("norm", SOFTMAX, "log_softmax")
 _simply("norm", ONE_OP, "cumsum cumprod cummax cummin")
 _simply("norm", SOFTMAX, "logcumsumexp")
+_simply("reduce", RANDOM, "multinomial")
 _simply(
     "reduce", ONE_OP, "sum mean prod amax amin argmax argmin any all count_nonzero nansum nanmean trace histc bincount"
 )
 _simply("reduce", Work(2.0), "norm linalg_(vector_)?norm frobenius_norm dist")
 _simply("reduce", SOFTMAX, "logsumexp cross_entropy_loss nll_loss(_nd|_forward|2d_forward)? kl_div")
 _simply("reduce", SOFTMAX, "(mse|l1|smooth_l1|huber)_loss binary_cross_entropy(_with_logits)?")
-_simply("pointwise", Work(4.0), r"fake_quantize_per_\w+ isin affine_grid_generator")
+_simply("pointwise", Work(4.0), r"fake_quantize_per_\w+ isin affine_grid_generator (linalg_)?cross prelu_kernel")
 _simply("gather", ONE_OP, "embedding index index_select gather take(_along_dim)? unsafe_index")
 _simply("pool", Work(1.0), r"upsample_nearest\w+", "upsample")
 _simply("pool", Work(8.0), r"upsample_\w+ grid_sampler\w*", "upsample")

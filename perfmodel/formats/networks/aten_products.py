@@ -103,6 +103,11 @@ def _matrix_chain(built: Builder, op: str, given: Operands) -> Tensor:
     return product(0, len(matrices))
 
 
+@translates("linalg_solve_triangular")
+def _triangular_solve(built: Builder, op: str, given: Operands) -> Tensor:
+    return built.triangular_solve(given.first, given.tensors[1], given.result)
+
+
 @translates("cdist(_forward)? euclidean_dist")
 def _distances(built: Builder, op: str, given: Operands) -> Tensor:
     """Euclidean distances come from a product of the two sets of points. Other norms take each pair's differences."""

@@ -43,6 +43,8 @@ def network_of_function(name: str, function: Callable[..., Any], arguments: Sequ
     walker.built.notes += assign_roles(walker.built.nodes, dict(zip(names, given, strict=True)))
     for tensor in held:
         tensor.role = "weight" if tensor.is_float and tensor.shape else "buffer"
+    if count := sum(each.elements for each in (*held, *walker.constants.values()) if each.role == "weight"):
+        walker.built.notes.append(f"The arrays that the function holds are taken for weights: {count:,} parameters.")
     return finished(name, walker.built, [*leaves, *walker.constants.values()], outputs, may_hold_gradients=True)
 
 

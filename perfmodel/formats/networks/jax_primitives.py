@@ -198,6 +198,11 @@ def _symmetric_product(built: Builder, given: Equation) -> Tensor:
     return built.matmul(matrix, transposed, given.results[0].dtype, addend)
 
 
+@_translates("triangular_solve")
+def _triangular_solve(built: Builder, given: Equation) -> Tensor:
+    return built.triangular_solve(given.inputs[0], given.inputs[1], given.results[0])
+
+
 @_translates("dot_product_attention_fwd_wrapper dot_product_attention_bwd_wrapper")
 def _cudnn_attention(built: Builder, given: Equation) -> list[Tensor]:
     """In cuDNN's layout 0, the operands are [batch, tokens, heads, depth]. In layout 1, the heads come first."""

@@ -33,7 +33,8 @@ class OnnxCall(NamedTuple):
 
     def dtype(self, *positions: int) -> str:
         """The type that ONNX gives the first of these inputs. Our tensor stays narrow after a dequantisation."""
-        return next(type_name(value.kind) for at in positions for value in self.values[at : at + 1] if value)
+        kinds = [value.kind for at in positions for value in self.values[at : at + 1] if value]
+        return type_name(kinds[0])
 
     def untrained(self, *positions: int) -> list[Tensor]:
         """Return these inputs, which are scales, statistics or tables that the file stores as it does weights."""

@@ -64,7 +64,9 @@ def standard_shape(op: str, shapes: Sequence[Shape], settings: Mapping[str, Any]
     types = {f"input{at}": helper.make_tensor_type_proto(TensorProto.FLOAT, each) for at, each in enumerate(shapes)}
     known = {name: value for name, value in settings.items() if name in schema.attributes and value != []}
     try:
-        found = onnx.shape_inference.infer_node_outputs(schema, helper.make_node(op, types, ["result"], **known), types)
+        found = onnx.shape_inference.infer_node_outputs(
+            schema, helper.make_node(op, [*types], ["result"], **known), types
+        )
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         raise InputError(f"a {op} of ONNX Runtime does not suit its inputs: {quoted(str(error))}.") from None
     return tuple(each.dim_value for each in found["result"].tensor_type.shape.dim)

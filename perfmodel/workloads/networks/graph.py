@@ -134,13 +134,14 @@ class Graph(Workload):
     def most_missing_s(self, chip: Chip, time_s: float) -> float:
         """Return how much longer the unknown operators could take than their bytes do.
 
-        That is the larger of `MOST_PASSES` over their tensors, and the largest products that they could be, at the peak
-        rate. Training has three such products for each.
+        That is the larger of `MOST_PASSES` over their tensors, and the largest products that they could be, at half the
+        peak rate. Training has three such products for each.
         """
-        if not (operations := possible_operations(self.batched_network, float(self.batch))):
+        dtype = MIXED.get(self.dtype or "", self.dtype)
+        if not (operations := possible_operations(self.batched_network, float(self.batch), dtype)):
             return 0.0
         counted_s = time_s * sum(self.details(chip, time_s)["unknown_operators"].values())
-        products_s = 1e-9 * float(roofline_ns(chip, operations, 0.0)) * (3 if self.phase == "training" else 1)
+        products_s = 2e-9 * float(roofline_ns(chip, operations, 0.0)) * (3 if self.phase == "training" else 1)
         return max(products_s, (MOST_PASSES - 1) * counted_s)
 
     def notes(self) -> list[str]:
