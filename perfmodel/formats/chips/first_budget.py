@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 
@@ -93,7 +94,7 @@ def _first_die_mm2(chip: Chip) -> float:
         size_kib, port_bytes = _first_on_die_memory(chip)
         total_mm2 = total_mm2 + unit.cores * (area.core_mm2 + matrix_mm2 + vector_mm2)
         total_mm2 = total_mm2 + (size_kib * area.sram_mm2_per_mib + port_bytes * area.port_mm2_per_kib) / KIB
-    parts_mm2 = (
+    parts_mm2: tuple[Any, ...] = (
         chip.noc and chip.noc.columns * chip.noc.rows * chip.noc.flit_bytes / KIB * area.router_mm2_per_kib,
         chip.dram and chip.dram.stacks * chip.dram.stack_width_bits / 1024 * area.dram_mm2_per_kpin,
         chip.d2d and die_area.d2d_links(chip) * chip.d2d.modules * chip.d2d.lanes / 1024 * area.d2d_mm2_per_klane,
