@@ -30,6 +30,7 @@ class Options(NamedTuple):
     layout: str
     optimizer: str | None
     """None in inference."""
+    convolves_in_tf32: bool = False
 
 
 class Plan(NamedTuple):
@@ -75,6 +76,7 @@ def _planned(network: Network, options: Options) -> Plan:
     flow = Flow(nodes, outputs)
     groups = kernels_of(nodes, flow, fuses=rules.fuses, epilogues=rules.whole_graph)
     kernels = [each for each in map(Kernels(nodes, flow, outputs).described, groups) if _does_work(each)]
+    kernels = list(map(_in_tf32, kernels)) if options.convolves_in_tf32 else kernels
     saved = {
         tensor
         for tensor, readers in flow.readers.items()
@@ -89,6 +91,11 @@ def _planned(network: Network, options: Options) -> Plan:
         "only_batch": np.array(float(network.batch if network.samples.doubt else 0)),
     }
     return Plan(tuple(kernels), row_numbers, geometry)
+
+
+def _in_tf32(kernel: Kernel) -> Kernel:
+    is_cut = kernel.label == "product fp32" and getattr(kernel.captured, "convolves", False)
+    return kernel._replace(label="product tf32") if is_cut else kernel
 
 
 def _does_work(kernel: Kernel) -> bool:

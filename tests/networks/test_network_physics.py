@@ -144,3 +144,16 @@ def test_a_power_limit_that_slows_nothing_is_not_the_bottleneck():
     assert found.time_s == pytest.approx(time_s(chip.replace({"power.limit_w": 2000}), work), rel=0.01)
     assert found.utilization["power"] > found.utilization[found.bottleneck]
     assert cooler.bottleneck == "power" and cooler.time_s > 1.05 * found.time_s
+
+
+def test_a_networks_fp32_convolutions_take_the_tf32_unit_and_its_other_products_do_not():
+    def layers(params, x):
+        return jax.lax.conv(x, params["filters"], (1, 1), "SAME").reshape(len(x), 256, -1).mT @ params["matrix"]
+
+    shapes = {"filters": (256, 256, 3, 3), "matrix": (256, 1024)}
+    weights = {name: jax.ShapeDtypeStruct(shape, np.float32) for name, shape in shapes.items()}
+    work = pm.workload("graph", function=layers, inputs=(weights, jax.ShapeDtypeStruct((64, 256, 56, 56), np.float32)))
+    h200, pixels = pm.load_chip("h200"), 64 * 56 * 56
+    convolving_s, multiplying_s = (2 * pixels * 256 * outputs / 67e12 for outputs in (256 * 9, 1024))
+    assert pm.predict(h200.replace({"software.tf32_products": "none"}), work).time_s > convolving_s + multiplying_s
+    assert multiplying_s < pm.predict(h200, work).time_s < multiplying_s + convolving_s

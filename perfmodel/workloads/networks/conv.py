@@ -12,7 +12,7 @@ from perfmodel.chips.chip import Chip
 from perfmodel.chips.machine import Machine
 from perfmodel.components.dtypes import element_bytes
 from perfmodel.components.fields import choice
-from perfmodel.components.numerics import larger, round_down, smaller
+from perfmodel.components.numerics import larger, largest, round_down, smaller
 from perfmodel.engine.program import Program, Workload
 from perfmodel.engine.roofline import roofline_ns
 from perfmodel.errors import InputError
@@ -115,7 +115,13 @@ class Conv(Workload):
         return kernel._replace(
             left_is_cold=1.0,
             convolves=1.0,
-            alignment=jnp.gcd(jnp.gcd(ins.astype(int), outs.astype(int)), WIDEST_ALIGNMENT).astype(float),
+            alignment=smaller(_alignment(ins), _alignment(outs)),
             is_gradient=float(self.direction != "forward"),
             relayout_bytes=is_turned * (image_bytes + result_bytes),
         )
+
+
+def _alignment(channels: Array) -> Array:
+    """Return the largest power of two that divides the channels, up to `WIDEST_ALIGNMENT`."""
+    whole, powers = jnp.floor(channels), (2.0**each for each in range(WIDEST_ALIGNMENT.bit_length()))
+    return largest(*(jnp.where(whole % power == 0, power, 1.0) for power in powers))

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.chips.chip import Chip
-from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.chips.machine import Machine
 from perfmodel.components import compute
 from perfmodel.components.dtypes import DTYPE_NAMES
 from perfmodel.components.fields import choice, index
 from perfmodel.components.numerics import smaller
 from perfmodel.engine.program import Block, Operator, Program, Workload
+from perfmodel.engine.reserve import Reserve, runtime_bytes
 from perfmodel.engine.roofline import roofline_ns
 from perfmodel.errors import InputError
 from perfmodel.networks.backward import OPTIMIZER_STATES
@@ -94,7 +94,8 @@ class Graph(Workload):
 
     def plan(self, chip: Chip) -> Plan:
         optimizer = self.optimizer if self.phase == "training" else None
-        return plan_of(self.batched_network, Options(chip.software.graph_rules, self.dtype, self.layout, optimizer))
+        rules, in_tf32 = chip.software.graph_rules, Machine(chip).convolves_in_tf32
+        return plan_of(self.batched_network, Options(rules, self.dtype, self.layout, optimizer, in_tf32))
 
     def lower(self, chip: Chip) -> Program:
         geometry = self.geometry or self.plan(chip).geometry
@@ -117,6 +118,9 @@ class Graph(Workload):
             table=table,
             table_footprint=Footprint(weight_bytes, live_bytes / chip.dies),
         )
+
+    def reserve(self, chip: Chip) -> Reserve:
+        return Reserve(1.0, runtime_bytes(chip))
 
     def can_be_measured(self, chip: Chip, fits: Array) -> Array:
         """A run that was timed did fit, whatever our estimate of its memory."""
@@ -165,7 +169,7 @@ class Graph(Workload):
         return notes
 
     def ways_to_fit(self, chip: Chip) -> list[str]:
-        room_bytes = float(memory_capacity_bytes(chip)) - self.plan(chip).geometry["weight_bytes"] * float(chip.dies)
+        room_bytes = float(self.available_bytes(chip)) - self.plan(chip).geometry["weight_bytes"] * float(chip.dies)
         peaks = self.plan(chip).geometry["peak_bytes"]
         most = int(min((room_bytes - fixed) / max(per_sample, 1) for fixed, per_sample in peaks))
         return [f"batch={most} or less"] if most >= 1 else []
