@@ -43,7 +43,9 @@ def table_options(command: Callable[..., None]) -> Callable[..., None]:
 def validate(
     chip: str, workload: str, table: str, changes: tuple[str, ...], plot: Path | None, as_json: bool, **options: Any
 ) -> None:
-    """Compare CHIP's predictions with TABLE, a CSV, .xlsx or Parquet file of measured runs of WORKLOAD.
+    """Compare CHIP's predictions with TABLE, which holds measured runs of WORKLOAD.
+
+    TABLE is CSV, Markdown, JSON, .xlsx or Parquet, or the output of a benchmark such as llama-bench or nccl-tests.
 
     Columns named like the workload's arguments are inputs, and the measured one has its unit in its name, as
     latency_us does. ARG=VALUE gives an argument for every row.

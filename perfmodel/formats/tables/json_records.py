@@ -24,6 +24,12 @@ def holds_records(text: str) -> bool:
     return _FIRST_OBJECT.search(text[:_SEARCHED_CHARACTERS]) is not None
 
 
+def is_mostly_json(text: str) -> bool:
+    """Whether objects make up the text, and are not just a line above a table of another kind."""
+    lines = [line for line in text[:_SEARCHED_CHARACTERS].split("\n") if line]
+    return holds_records(text) and 2 * sum(line[0] in '{}[], \t"' for line in lines) >= len(lines)
+
+
 def records_of(text: str, notes: list[str]) -> Iterator[Record]:
     """Yield each outermost object. `notes` gets the lines of other text, such as a log, and an unfinished last object.
 

@@ -14,7 +14,7 @@ import numpy as np
 from perfmodel.errors import InputError, located, quoted
 from perfmodel.formats.documents import as_text, decoded, read_bytes
 from perfmodel.formats.tables.delimited_text import table_from_text
-from perfmodel.formats.tables.json_records import holds_records, records_of, table_from_records
+from perfmodel.formats.tables.json_records import is_mostly_json, records_of, table_from_records
 from perfmodel.formats.tables.table import Table, check_size, column_names
 from perfmodel.formats.tables.tools import benchmark_table
 from perfmodel.formats.tables.tools.output import NO_WORKLOAD, Wanted
@@ -91,7 +91,7 @@ def _from_text(text: str, wanted: Wanted) -> Table:
     if (found := benchmark_table(text, wanted)) is not None:
         return found
     notes = list[str]()
-    return table_from_records(records_of(text, notes), notes) if holds_records(text) else table_from_text(text)
+    return table_from_records(records_of(text, notes), notes) if is_mostly_json(text) else table_from_text(text)
 
 
 def _arrow_columns(table: Any) -> dict[str, list[str]]:

@@ -47,11 +47,12 @@ def notes(data):
         MARKDOWN.replace("\n", "\r\n").encode("utf-16"),
         CSV,
         LOG + CSV + LOG,
+        CSV.replace("n_prompt,n_gen,n_depth", "N Prompt,N Gen,N Depth").replace("avg_ts", "other"),
         TESTS,
         LOG + json.dumps(TESTS, indent=2),
         json.dumps(TESTS[:1], indent=2) + "\n" + json.dumps(TESTS[1:], indent=2).rstrip("]"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_llama_bench_in_each_of_its_formats(runs, content):
     """The 128 steps see 0 to 127 cached tokens beyond the depth, so 64 in the mean."""
@@ -61,7 +62,7 @@ def test_llama_bench_in_each_of_its_formats(runs, content):
         ("decode", 1, 64),
         ("decode", 1, 8192 + 64),
     ]
-    assert (data.target.metric, data.measured.tolist()) == ("tokens_per_s", [9000, 58, 54])
+    assert (data.target.metric, data.measured.tolist()) == ("tokens_per_s", pytest.approx([9000, 58, 54]))
     assert set(inputs(data, "weight_dtype", "kv_dtype")) == {("bf16", "fp16")}
     assert "=weight_dtype" not in notes(data) and "=batch" not in notes(data)
 

@@ -52,6 +52,7 @@ def test_a_row_that_is_commented_out_is_left_out_and_named():
         ("```csv\n" + HEADER + FIRST + SECOND + "```\n", ""),
         ("# m n k time_us\n  1   2 3  6.5\n  4   5 6   27 \n", ""),
         (HEADER + FIRST.replace("6.5", "6.5 ± 0.2") + SECOND, ""),
+        ('{"gpu": "H200"}\n' + HEADER + FIRST + SECOND, "text around the table: line 1."),
         ("Shape,,,,Result\n" + HEADER + FIRST + SECOND, "text around the table: line 1."),
         ("size,watts\n1,300\n\n" + HEADER + FIRST + SECOND + "Measured in March\n", "table: lines 1, 2, 7."),
         (HEADER + FIRST + "# driver 550, 2026\n" + SECOND, "commented out: line 3."),

@@ -56,6 +56,13 @@ class _Result(NamedTuple):
             raise InputError(f"line {self.line} has the test {quoted(self.fields['test'])}, not one such as pp512.")
         return tuple(int(number(self.line, cell)) for cell in cells)
 
+    def tokens_per_s(self) -> float:
+        """Return the mean rate, or 0 if the test gave none. A console's encoding may have garbled the ± after it."""
+        is_time = "avg_ts" not in self.fields
+        cell = self.fields.get("avg_ns" if is_time else "avg_ts", "")
+        mean = 0.0 if says_no_result(cell) else number(self.line, re.split(r"[\s±]", cell)[0])
+        return sum(self.counts()[:2]) * 1e9 / mean if is_time and mean else mean
+
     def amount(self, name: str) -> float:
         """Return the model's bytes or parameters, which Markdown gives with a unit, or 0 if they are not stated."""
         found = _AMOUNT.fullmatch(self.fields.get(name, ""))
@@ -121,8 +128,7 @@ def _not_on_the_device(result: _Result, model: Decoder | None) -> str:
 
 
 def _add(output: Output, result: _Result) -> None:
-    rate = re.split(r"[\s±]", result.fields.get("avg_ts", ""))[0]
-    if says_no_result(rate) or not (tokens_per_s := number(result.line, rate)):
+    if not (tokens_per_s := result.tokens_per_s()):
         output.leave_out("they have no rate")
     elif (run := _run(output, result, tokens_per_s)) and (types := _types(output, result)) is not None:
         labels = {name: cell for name, cell in result.fields.items() if name not in _READ}
@@ -176,7 +182,7 @@ def _types(output: Output, result: _Result) -> dict[str, object] | None:
 def _weight_type(result: _Result) -> str:
     """A file that is named for 16 bits can keep most weights in fewer, as that of gpt-oss does its experts."""
     if not (found := _FILE_TYPE.search(result.fields.get("model_type", ""))):
-        return "of a type that is not stated"
+        return "of an unknown type"
     name = found[0].removesuffix(" (guessed)").removeprefix("all ")
     size_bytes, parameters = result.amount("model_size"), result.amount("model_n_params")
     if size_bytes and size_bytes < 0.8 * _TYPE_BYTES.get(spelling(name), 0) * parameters:
@@ -191,7 +197,7 @@ def _cache_type(result: _Result) -> str:
 
 _WORKLOADS = ("llm-step", "llm-batch")
 _MARKDOWN = r"""\btest[ *"]*[|\t,;][ *"]*t/s[\s\S]{0,4000}?[|\t,;][ *"]*(?:pp|tg) ?\d"""
-_CSV = r"^(?![ \t]*[\[{])(?=.*\bn_prompt\b)(?=.*\bn_gen\b)(?=.*\bavg_ts\b)"
+_CSV = r"^(?![ \t]*[\[{])(?=.*\bn[ _]prompt\b)(?=.*\bn[ _]gen\b)(?=.*\bavg[ _][nt]s\b)"
 TOOLS = (
     Tool("llama-bench", f"{_MARKDOWN}|{_CSV}", _WORKLOADS, _read),
     Tool("llama-bench", frozenset({"n_prompt", "n_gen", "avg_ts"}), _WORKLOADS, _read),
