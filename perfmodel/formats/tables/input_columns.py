@@ -143,7 +143,7 @@ def _axis_columns(table: Table, taken: Collection[str]) -> dict[str, Source]:
     }
     stated = {axis for axis in _AXES if axis in taken} | ({"height", "width"} if found["{axis}"] else set())
     axes = [axis for axis in _AXES if axis in (stated or ("height", "width"))]
-    inputs = {}
+    inputs: dict[str, Source] = {}
     for pattern, columns in found.items():
         if len(columns) == 1 and holds_numbers(table.columns[columns[0]]):
             own = ["height", "width"] if pattern == "{axis}" else axes

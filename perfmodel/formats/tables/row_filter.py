@@ -14,7 +14,12 @@ from perfmodel.formats.tables.typed_cells import written_out
 from perfmodel.formats.values import spelling
 
 MOST_VALUES_LISTED = 12
-_ORDERS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
+_ORDERS: dict[str, Callable[[Any, Any], np.ndarray]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<": operator.lt,
+    ">": operator.gt,
+}
 
 
 class Condition(NamedTuple):
@@ -54,7 +59,9 @@ def meeting(
     if condition.sign in _ORDERS:
         values, *divisors = map(numbers, condition.columns)
         with np.errstate(all="ignore"):
-            return _ORDERS[condition.sign](values / divisors[0] if divisors else values, _number(condition.values[0]))
+            return _ORDERS[condition.sign](
+                values / divisors[0] if divisors else values, comparable(condition.values[0])
+            )
     wanted, column = set(map(comparable, condition.values)), cells(condition.columns[0])
     matches = {cell: comparable(cell) in wanted for cell in set(column)}
     return np.array([matches[cell] for cell in column]) == (condition.sign == "=")

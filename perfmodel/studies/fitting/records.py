@@ -1,5 +1,6 @@
 """What a fitted chip keeps of each table: its errors, and the range that its rows have tested."""
 
+import itertools
 from collections.abc import Sequence
 
 import jax.numpy as jnp
@@ -37,9 +38,11 @@ def table_records(
             continue
         merit = figures_of_merit({name: values[rows[table.runnable]] for name, values in result.columns.items()})
         choices = [choices_of(batch.rows.workload) for batch in batches]
+        choices = [dict.fromkeys(itertools.chain(*choices), "default") | each for each in choices]
         options = {name: tuple(dict.fromkeys(each[name] for each in choices)) for name in choices[0]}
         labels = [" ".join(f"{name}={each[name]}" for name in each if len(options[name]) > 1) for each in choices]
         numbers = [numbers_of(batch.rows) for batch in batches]
+        names = dict.fromkeys(name for each in numbers for name in each)  # a row may leave an argument out
         record = TableRecord(
             table=data.table.name,
             sha256=data.table.sha256,
@@ -57,7 +60,7 @@ def table_records(
                 for label, batch in zip(labels, batches, strict=True)
                 if label and table.rows_of([batch]).sum() >= FEWEST_ROWS_FOR_OWN_SCATTER
             },
-            inputs={name: _span(np.concatenate([each[name] for each in numbers])) for name in numbers[0]},
+            inputs={name: _span(np.concatenate([each.get(name, []) for each in numbers])) for name in names},
             choices=options,
             tested=_tested(table, batches),
             electrical=electrical_metric(data.target),

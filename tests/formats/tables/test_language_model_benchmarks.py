@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import perfmodel as pm
+from perfmodel.chips.chip import origin_of
 from tests.formats.tables.test_benchmark_output import OUTPUTS, read
 
 LLAMA = {"model": "llama-3.1-8b"}
@@ -226,3 +227,17 @@ TRACE = json.dumps({"schemaVersion": 1, "deviceProperties": [{"id": 0}], "traceE
 def test_a_file_of_another_kind_is_named_for_what_it_is(runs, content, message):
     with pytest.raises(pm.InputError, match=message):
         runs(content)
+
+
+def test_a_fit_records_the_inputs_that_only_some_rows_have(write):
+    records = [CLIENTS | {"max_concurrency": clients} for clients in (8, 16)]
+    records += [ARRIVALS | {"request_rate": rate} for rate in (2, 4)]
+    table = write("serve.jsonl", "\n".join(map(json.dumps, records)))
+    settings = {"free": ["software.serving_stall_share"], "starts": 1, "folds": 0, "iterations": 1}
+    spans = (
+        origin_of(pm.calibrate("h200", "llm-serving", table, arguments=LLAMA, **settings).chip)
+        .fits[-1]
+        .tables[0]
+        .inputs
+    )
+    assert (spans["concurrency"], spans["arrival_rate"]) == ((8, 16), (2, 4))
