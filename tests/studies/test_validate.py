@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import perfmodel as pm
+from perfmodel.studies.fitting import selection
+from perfmodel.studies.fitting.recipe_file import single_recipe
+from perfmodel.studies.fitting.run import tables_of
 from perfmodel.studies.validation import batches
 from perfmodel.studies.validation import validate as validating
 
@@ -93,3 +96,11 @@ def test_a_long_table_is_compared_in_blocks_with_the_same_results(h200, table, m
     assert set(lengths) == {4}
     for name in ("predicted", "low", "high", "roofline"):
         assert in_blocks.columns[name] == pytest.approx(whole.columns[name], rel=1e-5)
+
+
+def test_blocks_choose_the_same_parameters_to_fit(h200, table, monkeypatch):
+    recipe = single_recipe("h200", h200, {"workload": "collective", "file": table}, [], {})
+    whole = selection.chosen_unknowns(recipe, tables_of(recipe))
+    for module in (batches, selection):
+        monkeypatch.setattr(module, "BLOCK_ROWS", 4)
+    assert len(whole[0]) > 1 and selection.chosen_unknowns(recipe, tables_of(recipe)) == whole

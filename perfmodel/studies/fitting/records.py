@@ -12,7 +12,7 @@ from perfmodel.chips.likeness import traits
 from perfmodel.components.fields import plain_number
 from perfmodel.studies.fitting import uncertainty
 from perfmodel.studies.fitting.table_fit import FEWEST_ROWS_FOR_OWN_SCATTER, TableFit
-from perfmodel.studies.validation.batches import Batch, choices_of, compare, numbers_of
+from perfmodel.studies.validation.batches import Batch, blocks_of, choices_of, compare, numbers_of
 from perfmodel.studies.validation.errors_by_row import Validation, figures_of_merit
 from perfmodel.studies.validation.validate import batch_widths, electrical_metric
 from perfmodel.studies.whatif.interval import LEAST_EFFECT
@@ -86,7 +86,7 @@ def measured_hardware(fitted: Sequence[Batch]) -> dict[str, Span]:
 
 def _tested(table: TableFit, batches: Sequence[Batch]) -> dict[str, float]:
     effects: dict[str, float] = {}
-    for batch in batches:
+    for batch in itertools.chain.from_iterable(map(blocks_of, batches)):
         for path, ends in batch_widths(batch).at_ends.items():
             effects[path] = np.abs(ends[:, table.runnable[batch.places]]).max(initial=effects.get(path, 0))
     return {path: float(np.ceil(effect * 1e3) / 1e3) for path, effect in effects.items() if effect > LEAST_EFFECT}

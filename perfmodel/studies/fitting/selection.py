@@ -1,6 +1,7 @@
 """Chooses the parameters to fit where the user names none."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from perfmodel.studies.fitting.run_design import ROW_NOISE
 from perfmodel.studies.fitting.sensitivity import batch_slopes, uncertain_paths
 from perfmodel.studies.fitting.table_fit import TableFit
 from perfmodel.studies.fitting.unknowns import Unknown, unknowns_of
-from perfmodel.studies.validation.batches import Batch
+from perfmodel.studies.validation.batches import BLOCK_ROWS, Batch, blocks_of
 
 MOST_INDEPENDENT_ROWS = 200
 """Rows err together, so a longer table counts as this many."""
@@ -44,10 +45,15 @@ def chosen_unknowns(recipe: Recipe, tables: Sequence[TableFit]) -> tuple[list[Un
     blocks = []
     for table in tables:
         weight = min(1, MOST_INDEPENDENT_ROWS / table.runnable.sum()) ** 0.5 / ROW_NOISE
-        for batch in table.batches:
-            blocks.append(weight * batch_slopes(table.dataset.chip, batch, unknowns)[table.runnable[batch.places]])
+        unseen = table.runnable.copy()
+        for batch in itertools.chain.from_iterable(map(blocks_of, table.batches)):
+            slopes = weight * batch_slopes(table.dataset.chip, batch, unknowns)[unseen[batch.places]]
+            unseen[batch.places] = False
+            # The triangular factor has the same lengths and angles between its columns, in far fewer rows.
+            blocks.append(np.linalg.qr(slopes, mode="r") if len(unseen) > BLOCK_ROWS else slopes)
     scaled = np.vstack(blocks) * [each.prior_width for each in unknowns]
-    alone, most = np.linalg.norm(scaled, axis=0), min(max(len(scaled) - SPARE_ROWS, 1), MOST_UNKNOWNS)
+    rows = sum(int(table.runnable.sum()) for table in tables)
+    alone, most = np.linalg.norm(scaled, axis=0), min(max(rows - SPARE_ROWS, 1), MOST_UNKNOWNS)
     if not alone.max(initial=0) > _NO_EFFECT:
         raise InputError(
             "no uncertain parameter changes these rows. Name some with --free PATH,..., or give them a range in the "

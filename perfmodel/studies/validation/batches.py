@@ -81,6 +81,11 @@ class Group(NamedTuple):
             yield self.part(slice(min(start, rows - length), start + length))
 
 
+def blocks_of(batch: Batch) -> Iterator[Batch]:
+    """As `Group.blocks`, for a batch that is already whole."""
+    return Group(batch, None, np.zeros(0, int)).blocks()
+
+
 class Compared(NamedTuple):
     log_ratio: Array
     """ln(predicted / measured time), which is the inverse for a rate; or the same of a power or an energy."""
