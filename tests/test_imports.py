@@ -9,6 +9,7 @@ LAYERS = [
     "errors",
     "interrupts",
     "presentable",
+    "tape",
     "components",
     "chips",
     "operators",

@@ -12,6 +12,8 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from perfmodel.tape.monotonic import FALLS, RISES, monotonic
+
 Scalar = Array | float
 
 # Compiled division can land a few float32 ulps above an exact quotient, which `ceil` would round up.
@@ -91,6 +93,7 @@ def whole_steps(ratio: Scalar) -> Array:
     return _with_trend(jnp.ceil(ratio * (1 - _ROUNDING_SLACK)), ratio)
 
 
+@jax.jit
 def round_down(ratio: Array) -> Array:
     """floor(ratio), with the gradient of `ratio`."""
     return _with_trend(jnp.floor(ratio * (1 + _ROUNDING_SLACK)), ratio)
@@ -104,7 +107,7 @@ def smallest(*values: Scalar) -> Array:
     return functools.reduce(smaller, values[1:], jnp.asarray(values[0]))
 
 
-@jax.jit
+@monotonic(RISES)
 def queued(unloaded: Scalar, saturated: Scalar, queue: Scalar) -> Array:
     """The time t for each item of a closed loop whose server makes it wait q rho / (1 - rho), at a load rho = y / t.
 
@@ -116,7 +119,7 @@ def queued(unloaded: Scalar, saturated: Scalar, queue: Scalar) -> Array:
     return (unloaded + saturated + jnp.sqrt(spread + (1e-7 * saturated) ** 2 + 1e-30)) / 2
 
 
-@jax.jit
+@monotonic(RISES)
 def smooth_max(*times: Scalar) -> Array:
     """Return a smooth maximum, the 8-norm: the time through parts in series that work at once.
 
@@ -150,7 +153,7 @@ def _eighth_norm_jvp(times: tuple[Array, ...], tangents: tuple[Array, ...]) -> t
     )
 
 
-@jax.jit
+@monotonic(RISES, RISES, FALLS)
 def overlapped(first: Array, second: Array, exponent: Scalar) -> Array:
     """(a^p + b^p)^(1/p): two activities in turn at p = 1, and perfectly overlapped as p grows.
 

@@ -9,6 +9,7 @@ from jax import Array
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, computed_once, larger, smaller
 from perfmodel.components.part import Part
+from perfmodel.tape.monotonic import EITHER, FALLS, RISES, monotonic
 
 LEAST_FREE_SHARE = 0.02
 """However much a chip leaks, this share of its limit is left for work, so that its time stays finite."""
@@ -88,7 +89,14 @@ def least_time_ns(supply: Supply, core_nj: Scalar, other_nj: Scalar, cycles: Sca
     in 1 / T: replacing v^2 by its tangent 2 v - 1 leaves a quadratic, and one step of Newton's method corrects that to
     within 1% for supplies from 0.7 to 1.6 of the nominal. The clock that the chip is set to does not enter.
     """
-    return _least_time_ns(supply, *map(computed_once, (core_nj, other_nj + 1e-6, supply.per_ghz * cycles)))
+    amounts = map(computed_once, (core_nj, other_nj + 1e-6, supply.per_ghz * cycles))
+    return _monotonic_time_ns(supply._replace(per_ghz=0.0), *amounts)
+
+
+@monotonic(FALLS, RISES, EITHER, EITHER, EITHER, RISES)
+def _monotonic_time_ns(supply: Supply, core_nj: Array, other_nj: Array, slope: Array) -> Array:
+    """The exact root is monotonic. That its approximation is too has been tested, and not proved."""
+    return _least_time_ns(supply, core_nj, other_nj, slope)
 
 
 @jax.custom_jvp

@@ -14,12 +14,12 @@ from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.components.bounds import traced_in_bounds
 from perfmodel.components.numerics import Scalar, larger, smaller
 from perfmodel.engine.budget_metrics import budget_metrics
-from perfmodel.engine.compiling import for_one_design
 from perfmodel.engine.program import RESOURCES, Program, Workload
 from perfmodel.engine.reserve import NO_RESERVE
 from perfmodel.engine.run import Run, run_program
 from perfmodel.errors import InputError
 from perfmodel.presentable import Presentable
+from perfmodel.tape.function import Taped
 
 LEAST_THROTTLED_SHARE = 0.01
 """Of the time, which the power limit must add to count as the bottleneck."""
@@ -70,7 +70,8 @@ class Prediction(Presentable, eqx.Module):
 def predict(chip: Chip, workload: Workload) -> Prediction:
     """Return how long `workload` takes on `chip`, and why."""
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((chip, workload))):
-        return _predict_one(chip, workload.as_if_given())
+        with jax.core.eval_context():  # the result is concrete even while the caller is being traced
+            return jax.device_put(predict_on_host(chip, workload))
     prediction = predict_trusted(chip, workload)
     return dataclasses.replace(prediction, fits=prediction.fits & traced_in_bounds(chip, workload))
 
@@ -124,7 +125,12 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
 
 predict_trusted = jax.jit(_predict)
 """`predict` without its test of traced values, for those of a study or a table, which were checked when read."""
-_predict_one = for_one_design(_predict)
+TAPED = Taped(predict_trusted)
+
+
+def predict_on_host(chip: Chip, workload: Workload) -> Prediction:
+    """`predict` for concrete arguments, with NumPy arrays as its results."""
+    return TAPED(chip, workload.as_if_given())
 
 
 def _stated_metrics(program: Program, run: Run) -> dict[str, Scalar]:

@@ -10,7 +10,7 @@ from perfmodel.chips.budget import is_budget
 from perfmodel.chips.chip import Chip, figures_in_use, origin_of, with_origin
 from perfmodel.chips.sheets.data_sheet import DataSheet
 from perfmodel.chips.software import work_kind_of
-from perfmodel.engine.prediction import predict
+from perfmodel.engine.prediction import predict_on_host
 from perfmodel.formats.arguments import build_workload
 from perfmodel.formats.documents import FORMAT_VERSION
 from perfmodel.report import units
@@ -80,7 +80,7 @@ def _typical_kernels(chip: Chip, dtype: str) -> tuple[dict[str, Any], dict[str, 
     for label, (name, sizes) in TYPICAL_KERNELS.items():
         arguments = {**sizes, "dtype": dtype} | ({} if name == "gemm" else {"kv_dtype": dtype})
         workload = build_workload(name, arguments)
-        result = predict(chip, workload)
+        result = predict_on_host(chip, workload)
         kernels[label] = {"workload": name, "arguments": arguments, "time_s": float(result.time_s)}
         kernels[label] |= {"tflops": float(result.tflops), "bottleneck": result.bottleneck}
         for each in interval(untested, workload).widest:

@@ -5,11 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import jax
 from rich.console import Console
 
 from perfmodel.chips.chip import Chip
-from perfmodel.engine.prediction import predict
+from perfmodel.engine.prediction import predict_on_host
 from perfmodel.engine.program import RESOURCES, Workload
 from perfmodel.engine.timeline import timeline
 from perfmodel.errors import InputError
@@ -81,7 +80,7 @@ def prediction_report(
         if not isinstance(workload, Graph):
             raise InputError("--plot draws a network's layers on the roofline, so it needs the workload graph.")
         check_writable(plot, ".png")
-    prediction = jax.device_get(predict(chip, workload))
+    prediction = predict_on_host(chip, workload)
     report = context(chip, workload) | outcome(chip, workload, prediction)
     report |= _floats(prediction.metrics) | workload.exact_counts()
     report |= {

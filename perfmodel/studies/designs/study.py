@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from perfmodel.studies.designs.expression import Expression, round_up
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.layout import axes_of_results
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX, Axis
+from perfmodel.tape.function import Taped
 
 VERDICTS = ("fits", "within_standards", "bottleneck")
 """What an outcome has beside its numbers."""
@@ -116,6 +118,15 @@ class Variant:
             named = self.parameters(values) | found
             found |= {text: formula(named) for text, formula in self.formulas.items()}
         return found | {"fits": found["fits"] & valid, "within_standards": jnp.asarray(within_standards(chip))}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker gets the study without the tapes that were made here."""
+        return {name: value for name, value in vars(self).items() if name != "on_tape"}
+
+    @cached_property
+    def on_tape(self) -> Taped:
+        """`outcome` for concrete values, with nothing to compile."""
+        return Taped(self.outcome)
 
     def _joined(self, results: list[Prediction]) -> dict[str, Array]:
         """Of several jobs, times and energies add by weight, rates are means over time, and the rest the largest."""

@@ -19,7 +19,8 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip
 from perfmodel.studies.fitting.unknowns import Coordinates, Unknown
-from perfmodel.studies.validation.batches import Batch, Rows, compare_row
+from perfmodel.studies.validation.batches import MOST_STEPS_OF_A_ROW, Batch, Rows, compare_row, one_row
+from perfmodel.tape.function import Taped
 
 OUTLIER_SCALE = 0.1
 """c."""
@@ -28,6 +29,8 @@ NOMINAL_NOISE = 0.05
 PRIOR_DEGREES = 4
 """v."""
 BLOCK_POINTS = 2**14
+USUAL_STEPS = 100
+"""About how often a fit evaluates its loss."""
 
 
 class Term(eqx.Module):
@@ -71,10 +74,45 @@ def row_residual(term: Term, own_values: Array, row: dict[str, Array], measured:
     return compare_row(chip, term.rows, row, measured).log_ratio
 
 
+def _residual_of_a_point(point: tuple[Array, Any], term: Term) -> Array:
+    return row_residual(term, point[0], *point[1])
+
+
+_taped_residual = Taped(_residual_of_a_point, most_steps=MOST_STEPS_OF_A_ROW, calls=USUAL_STEPS)
+
+
+class TapedTerm:
+    """A term whose rows and slopes come from a tape, if one can hold its model. It holds its inputs on the host."""
+
+    def __init__(self, term: Term) -> None:
+        mapped, rest = one_row(term.rows)
+        points = np.zeros((len(term.rows.measured), len(term.slots)), np.float32), mapped
+        self._traced, leaves, columns = _taped_residual.traced_over(points, Term(term.chip, rest, term.paths, ()))
+        self._leaves, self._columns = jax.device_get(leaves), {at: each for at, each in columns.items() if at}
+
+    @property
+    def has_tape(self) -> bool:
+        return self._traced.tape is not None
+
+    def linearised(self, weights: np.ndarray, own_values: np.ndarray, scale: float) -> Linearised:
+        (lanes, rows), parts = weights.shape, []
+        for block in (slice(first, first + BLOCK_POINTS) for first in range(0, rows, BLOCK_POINTS)):
+            own_weights = weights[:, block]
+            varied = {at: np.concatenate([each[block]] * lanes) for at, each in self._columns.items()}
+            varied[0] = np.repeat(own_values, own_weights.shape[1], axis=0)
+            residuals, slopes = self._traced.with_slopes(self._leaves, varied, (0,))
+            residuals, slopes = residuals.reshape(lanes, -1), slopes.reshape(-1, *own_weights.shape).swapaxes(0, 1)
+            with np.errstate(all="ignore"):
+                parts.append((_cauchy(residuals, slopes, own_weights, scale, np), residuals, slopes[0]))
+        sums, *per_row = zip(*parts, strict=True)
+        return Linearised(Local(*map(sum, zip(*sums, strict=True))), *(np.concatenate(e, axis=1) for e in per_row))
+
+
 class Problem(eqx.Module):
     """One loss for each of several lanes, which differ in the rows that count and in the unknowns held fixed."""
 
     terms: list[Term]
+    taped: list[TapedTerm]
     coordinates: Coordinates
     weights: list[Array]
     """For each term, lanes by rows: 1 for a row that counts."""
@@ -89,7 +127,18 @@ class Problem(eqx.Module):
         return _values(self.coordinates, self.held, positions)
 
     def linearised(self, values: Array, outlier_scale: float = OUTLIER_SCALE) -> list[Linearised]:
-        return _linearised(self.terms, self.weights, values, outlier_scale)
+        compiled = [at for at, each in enumerate(self.taped) if not each.has_tape]
+        found = dict[int, Linearised]()
+        if compiled:
+            terms, weights = ([each[at] for at in compiled] for each in (self.terms, self.weights))
+            found |= zip(compiled, _linearised(terms, weights, values, outlier_scale), strict=True)
+        on_host = np.asarray(values)
+        return [
+            found[at]
+            if at in found
+            else taped.linearised(np.asarray(weights), on_host[:, [*term.slots]], outlier_scale)
+            for at, (term, taped, weights) in enumerate(zip(self.terms, self.taped, self.weights, strict=True))
+        ]
 
 
 @jax.jit
@@ -99,7 +148,7 @@ def _values(coordinates: Coordinates, held: Array, positions: Array) -> Array:
 
 @jax.jit
 def _linearised(terms: list[Term], weights: list[Array], values: Array, scale: Array) -> list[Linearised]:
-    """Every row of every term in every lane, in one call. It is the only place where a fit compiles a gradient."""
+    """Every row of every term in every lane, in one call. It is the only place where XLA compiles a gradient."""
     return [
         _term_linearised(term, weight, values[:, np.array(term.slots, int)], scale)
         for term, weight in zip(terms, weights, strict=True)
@@ -118,7 +167,7 @@ def _term_linearised(term: Term, weights: Array, own_values: Array, scale: Array
 
     def one_block(block: tuple[Any, Array]) -> Linearised:
         residuals, slopes = jax.vmap(over_rows, in_axes=(None, 0, None, None))(term, own_values, *block[0])
-        return Linearised(jax.vmap(_cauchy, (0, 0, 0, None))(residuals, slopes, block[1], scale), residuals, slopes[0])
+        return Linearised(_cauchy(residuals, slopes, block[1], scale, jnp), residuals, slopes[0])
 
     data = jax.tree.map(partial(in_blocks, padding="edge"), (term.rows.columns, term.rows.measured))
     sums, *per_row = jax.lax.map(one_block, (data, in_blocks(weights, "constant")))
@@ -126,12 +175,14 @@ def _term_linearised(term: Term, weights: Array, own_values: Array, scale: Array
     return Linearised(jax.tree.map(partial(jnp.sum, axis=0), sums), *joined)
 
 
-def _cauchy(residuals: Array, slopes: Array, weights: Array, scale: Array) -> Local:
-    residuals = jnp.where(weights > 0, residuals, 0)
+def _cauchy(residuals: Any, slopes: Any, weights: Any, scale: Any, xp: Any) -> Local:
+    """For each lane. `xp` is NumPy or JAX's."""
+    residuals = xp.where(weights > 0, residuals, 0)
     excess = (residuals / scale) ** 2
-    pulling = slopes * (weights / (1 + excess) / NOMINAL_NOISE**2)[None]
-    product = partial(jnp.matmul, pulling, precision="highest")
-    return Local(jnp.log1p(excess).sum() * (scale / NOMINAL_NOISE) ** 2 / 2, product(residuals), product(slopes.T))
+    pulling = slopes * (weights / (1 + excess) / NOMINAL_NOISE**2)[:, None]
+    with jax.default_matmul_precision("highest"):
+        gradient, curvature = (pulling @ residuals[..., None])[..., 0], pulling @ slopes.swapaxes(1, 2)
+    return Local(xp.log1p(excess).sum(axis=1) * (scale / NOMINAL_NOISE) ** 2 / 2, gradient, curvature)
 
 
 @partial(jax.jit, static_argnums=0)

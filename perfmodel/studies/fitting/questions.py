@@ -2,15 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
 from perfmodel.chips.chip import Chip, origin_of
 from perfmodel.chips.software import work_kind_of
 from perfmodel.chips.successors import path_in_use
-from perfmodel.engine.prediction import predict
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError
 from perfmodel.studies.designs.study import Study
@@ -18,17 +17,14 @@ from perfmodel.studies.fitting.sensitivity import ends_of, slopes_of
 from perfmodel.studies.fitting.unknowns import Unknown
 from perfmodel.studies.search.optimize import run_optimize
 from perfmodel.studies.sweep.run import run_sweep
+from perfmodel.studies.whatif.variants import log_times_of
 
 SEARCH_EVALUATIONS = 4000
 
 
 def workload_slopes(chip: Chip, workload: Workload, unknowns: Sequence[Unknown]) -> np.ndarray:
     """Return one row, for the logarithm of the workload's time."""
-
-    def log_time(variant: Chip) -> np.ndarray:
-        return np.log(np.asarray(predict(variant, workload).time_s, float))
-
-    return slopes_of(chip, _in_use(chip, unknowns), log_time)[None]
+    return slopes_of(_in_use(chip, unknowns), partial(log_times_of, chip, workload))[None]
 
 
 def study_slopes(study: Study, unknowns: Sequence[Unknown]) -> np.ndarray:
@@ -46,10 +42,9 @@ def study_slopes(study: Study, unknowns: Sequence[Unknown]) -> np.ndarray:
     for place, each in enumerate(moved.values()):
         values[each.path][2 * place], values[each.path][2 * place + 1], distances[place] = ends_of(each)
     slopes = np.zeros((len(designs), len(unknowns)))
-    compiled = {id(variant): jax.jit(jax.vmap(variant.outcome)) for variant in study.variants}
     for row, design in enumerate(designs if moved else ()):
         own = {path: np.full(settings, design[path], np.float32) for path in study.axes}
-        found = np.asarray(compiled[id(study.variant_of(design))](values | own)[metric], float)
+        found = np.asarray(study.variant_of(design).on_tape.over(values | own)[metric], float)
         logs = np.log(np.maximum(np.abs(found), 1e-30))
         slopes[row, list(moved)] = (logs[1::2] - logs[::2]) / distances
     return np.vstack([slopes[:1], slopes[1:] - slopes[:1]])

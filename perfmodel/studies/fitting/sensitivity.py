@@ -1,18 +1,18 @@
 """Which of a chip's parameters are uncertain, and how strongly each row of a table depends on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from perfmodel.chips.budget import is_budget
-from perfmodel.chips.chip import QUANTITIES, Chip, figures_in_use
+from perfmodel.chips.chip import QUANTITIES, figures_in_use
 from perfmodel.chips.origin import LEFT_OUT
 from perfmodel.chips.software import work_kind_of
 from perfmodel.chips.successors import path_in_use
 from perfmodel.formats.tables.measured_column import ELECTRICAL
 from perfmodel.studies.fitting.unknowns import Unknown
-from perfmodel.studies.validation.batches import Batch, compare
-from perfmodel.studies.whatif.interval import Variants
+from perfmodel.studies.validation.batches import Batch
+from perfmodel.studies.whatif.interval import LogTimes
 
 LONGEST_STEP = 0.5
 """In the logarithm of a parameter."""
@@ -47,23 +47,21 @@ def ends_of(unknown: Unknown) -> tuple[float, float, float]:
     return low, high, unknown.log(high) - unknown.log(low)
 
 
-def slopes_of(chip: Chip, unknowns: Sequence[Unknown | None], log_values: Callable[[Chip], np.ndarray]) -> np.ndarray:
+def slopes_of(unknowns: Sequence[Unknown | None], log_values: LogTimes) -> np.ndarray:
     """Return the Jacobian d `log_values` / d ln parameter, with a column for each unknown, and zeros for a None.
 
     Each slope is a central difference across the prior. Unlike the derivative at one point, it notices a resource that
     does not limit yet but might, and it needs no gradient to be compiled.
     """
-    variants = Variants(chip, log_values)
-    slopes = np.zeros((*variants.baseline.shape, len(unknowns)))
-    for column, unknown in enumerate(unknowns):
-        if unknown is not None:
-            low, high, distance = ends_of(unknown)
-            slopes[..., column] = variants.change({unknown.path: high}) - variants.change({unknown.path: low})
-            slopes[..., column] /= distance
+    ends = {column: (each.path, *ends_of(each)) for column, each in enumerate(unknowns) if each is not None}
+    found = log_values([{}, *({path: end} for path, *both, _ in ends.values() for end in both)])
+    changes, slopes = np.nan_to_num(found[1:] - found[0]), np.zeros((*found.shape[1:], len(unknowns)))
+    for (column, (*_, distance)), at_low, at_high in zip(ends.items(), changes[::2], changes[1::2], strict=True):
+        slopes[..., column] = (at_high - at_low) / distance
     return slopes
 
 
 def batch_slopes(owner: str, batch: Batch, unknowns: Sequence[Unknown]) -> np.ndarray:
     """Return rows by unknowns, for a batch of the chip named `owner`."""
     acting = [each if each.acts_on(owner, batch) else None for each in unknowns]
-    return slopes_of(batch.chip, acting, lambda chip: np.asarray(compare(chip, batch.rows).log_ratio, float))
+    return slopes_of(acting, batch.log_ratios)

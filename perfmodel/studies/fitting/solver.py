@@ -10,7 +10,7 @@ from jax import Array
 
 from perfmodel.chips.chip import QUANTITIES
 from perfmodel.studies.fitting import optimiser
-from perfmodel.studies.fitting.loss import Problem, terms_of
+from perfmodel.studies.fitting.loss import Problem, TapedTerm, terms_of
 from perfmodel.studies.fitting.recipe import Settings
 from perfmodel.studies.fitting.unknowns import Unknown, coordinates_of
 from perfmodel.studies.validation.batches import Batch, float_array
@@ -36,6 +36,7 @@ class Solver:
         self, batches: Sequence[tuple[str, Batch]], unknowns: Sequence[Unknown], settings: Settings, progress: Progress
     ) -> None:
         self.terms, self.coordinates = terms_of(batches, unknowns), coordinates_of(unknowns)
+        self._taped = list(map(TapedTerm, self.terms))
         self._specs, self._settings, self._progress = [QUANTITIES[each.path] for each in unknowns], settings, progress
 
     def starts(self) -> np.ndarray:
@@ -94,9 +95,8 @@ class Solver:
 
     def _problem(self, counted: Sequence[Sequence[np.ndarray]]) -> Problem:
         weights = [float_array(np.stack(lanes)) for lanes in zip(*counted, strict=True)]
-        return Problem(
-            self.terms, self.coordinates, weights, float_array(np.full((len(counted), len(self._specs)), np.nan))
-        )
+        held = float_array(np.full((len(counted), len(self._specs)), np.nan))
+        return Problem(self.terms, self._taped, self.coordinates, weights, held)
 
     def _bounded(self, values: Array) -> np.ndarray:
         low, high = np.transpose([(spec.low, spec.high) for spec in self._specs])

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 
 from perfmodel.chips.chip import QUANTITIES, Chip, figures_in_use, origin_of, with_values
@@ -15,16 +14,17 @@ from perfmodel.chips.origin import SET_BY_USER, Figure
 from perfmodel.chips.successors import path_in_use
 from perfmodel.studies.designs.evaluator import Columns
 from perfmodel.studies.designs.study import VERDICTS, Study
+from perfmodel.tape.function import Taped
 
 DRAWS = 256
 TIE = 0.01
 
 
 class Draws:
-    """Every design of a study meets the same draws. A variant is compiled when it is first asked for."""
+    """Every design of a study meets the same draws."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self._compiled = study, dict[int, Any]()
+        self.study = study
 
     @cached_property
     def parameters(self) -> Columns:
@@ -32,9 +32,8 @@ class Draws:
 
     def outcomes(self, design: Mapping[str, Any]) -> Columns:
         study, variant = self.study, self.study.variant_of(design)
-        run = self._compiled.setdefault(id(variant), jax.jit(jax.vmap(variant.outcome, axis_size=DRAWS)))
         own = {path: np.full(DRAWS, design[path], np.float32) for path in study.axes}
-        found = jax.device_get(run(self.parameters | own))
+        found = variant.on_tape.over(self.parameters | own)
         return own | {name: found[name] for name in (*study.metrics, *VERDICTS)}
 
     def feasible_share(self, outcomes: Columns) -> float:
@@ -118,4 +117,4 @@ def _held_to_the_known_die(chip: Chip, figures: Mapping[str, Figure], drawn: Col
             values = values | {path: values[path] * factor for path in prices}
         return values
 
-    return jax.device_get(jax.jit(jax.vmap(scaled))(drawn))
+    return Taped(scaled).over(drawn)

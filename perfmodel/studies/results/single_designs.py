@@ -2,16 +2,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import jax
 import numpy as np
 
 from perfmodel.chips.chip import PARAMETERS, figures_of
 from perfmodel.chips.successors import path_in_use
 from perfmodel.components.fields import plain_number
-from perfmodel.engine.compiling import for_one_design
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX, Axis, Span, some_values
 from perfmodel.studies.designs.study import Study, Variant
@@ -24,13 +22,12 @@ _STEPS_OF_A_SPAN = 4096
 
 class SingleDesigns:
     def __init__(self, study: Study) -> None:
-        self.study, self._compiled = study, dict[tuple[Any, ...], Callable[..., Any]]()
+        self.study = study
 
     def evaluate(self, variant: Variant, values: Mapping[str, Any]) -> dict[str, Any]:
         """A design's row, from a value for each axis. A derived parameter among `values` is not derived."""
         given = dict.fromkeys(variant.derived, np.nan) | dict(values)
-        run = self._compiled.setdefault(tuple(variant.choices.items()), for_one_design(variant.outcome))
-        found = jax.device_get(run({path: np.float32(value) for path, value in given.items()}))
+        found = variant.on_tape({path: np.float32(value) for path, value in given.items()})
         return {**variant.choices, **values, **plain_design(self.study.goal.judged(found), self.study.metrics)}
 
     def baseline(self, axes: Mapping[str, Axis]) -> dict[str, Any]:
@@ -68,7 +65,11 @@ def _as_it_is(study: Study) -> Iterator[Variant]:
     variants = {}
     for variant in study.variants:
         choices = {path: own.get(path, "-") if path in PARAMETERS else each for path, each in variant.choices.items()}
-        variants[tuple(choices.values())] = dataclasses.replace(variant, chip=study.chip, choices=choices)
+        variants[tuple(choices.values())] = (
+            variant
+            if variant.chip is study.chip and choices == variant.choices
+            else dataclasses.replace(variant, chip=study.chip, choices=choices)
+        )
     return iter(variants.values())
 
 

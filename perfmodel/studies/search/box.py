@@ -10,6 +10,8 @@ from jax import Array
 from perfmodel.chips.standards import Offer
 from perfmodel.studies.designs.space import Axis, Span
 
+_MOST_KNOTS = 64
+
 
 class Box:
     """A range is logarithmic unless it reaches zero. A list's values are evenly spaced, and relaxed between them."""
@@ -35,7 +37,7 @@ class Box:
         """Differentiable, with counts relaxed."""
         values = {}
         for index, (path, knots) in enumerate(zip(self.paths, self._knots, strict=True)):
-            along = jnp.interp(place[index], np.linspace(0, 1, len(knots)), _scaled(knots, knots))
+            along = _interpolated(place[index], _scaled(knots, knots))
             values[path] = jnp.exp(along) if knots[0] > 0 else along
         return values
 
@@ -79,6 +81,17 @@ class Box:
                 one = np.log1p(1 / designs[:, index]) if knots[0] > 0 else 1.0
                 steps[:, index] = one / np.ptp(_scaled(knots, knots))
         return steps
+
+
+def _interpolated(share: Array, heights: np.ndarray) -> Array:
+    """Interpolate between evenly spaced heights, without the traced index that `jnp.interp` would need.
+
+    Of a long list, evenly spread entries give the trend.
+    """
+    kept = np.unique(np.linspace(0, len(heights) - 1, _MOST_KNOTS).round().astype(int))
+    ends, rises = kept / max(len(heights) - 1, 1), np.diff(heights[kept])
+    along = (share - ends[:-1]) / np.diff(ends)
+    return heights[0] + (jnp.where(along < 0, 0, jnp.where(along < 1, along, 1)) * rises).sum()
 
 
 def _scaled(values: np.ndarray, knots: np.ndarray) -> np.ndarray:

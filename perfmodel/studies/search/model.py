@@ -1,8 +1,8 @@
 """One variant's model for the optimiser: exact designs and relaxed gradients, in lanes, with a count of both."""
 
+import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -15,11 +15,14 @@ from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.study import VERDICTS, Study
 from perfmodel.studies.search import scores
 from perfmodel.studies.search.box import Box
+from perfmodel.tape.function import Taped
 
 LANES = 32
 PENALTY = 12.0
 """On the square of a limit's logarithmic excess."""
 _ADAM = optax.scale_by_adam(b1=0.7, b2=0.9)
+_adam_start, _adam_step = Taped(_ADAM.init), Taped(lambda lane: _ADAM.update(*lane))
+_USUAL_CALLS = 200
 
 
 class Aim(NamedTuple):
@@ -33,8 +36,8 @@ class Aim(NamedTuple):
 class Model:
     def __init__(self, study: Study, variant: int, box: Box) -> None:
         self._study, self._number, self._variant, self._box = study, variant, study.variants[variant], box
-        self._exact = jax.jit(jax.vmap(lambda design: self._outcome(dict(zip(box.paths, design, strict=True)))))
-        self._step = jax.jit(jax.vmap(self._lane_step, in_axes=(0, 0, 0, 0, 0, None, None, None)))
+        self._exact = Taped(lambda design: self._outcome(dict(zip(box.paths, design, strict=True))), calls=_USUAL_CALLS)
+        self._loss = Taped(self._lane_loss, calls=_USUAL_CALLS)
         self._seen: list[Columns] = []
         self.evaluations = 0
 
@@ -45,9 +48,8 @@ class Model:
         return self._seen[0]
 
     def exact(self, places: np.ndarray) -> Columns:
-        """`places` has whole sets of lanes."""
         designs = self._box.designs(places)
-        found = joined([jax.device_get(self._exact(each)) for each in np.split(designs, len(designs) // LANES)])
+        found = self._exact.over(designs)
         columns = dict(zip(self._box.paths, designs.T, strict=True))
         columns |= {name: found[name] for name in (*self._study.metrics, scores.MEMORY, *VERDICTS)}
         columns["variant"] = np.full(len(designs), self._number, np.uint8)
@@ -59,12 +61,16 @@ class Model:
         self, places: np.ndarray, goal: Goal, aim: Aim, steps: int, rate: float, held: np.ndarray
     ) -> np.ndarray:
         """Adam on an augmented Lagrangian, whose multipliers rise while their limits are broken."""
-        moving = np.broadcast_to(~held, places.shape).astype(np.float32)
-        place, bounds = jnp.asarray(places, float), scores.bounds_of(goal)
-        state, multipliers = jax.vmap(_ADAM.init)(place), jnp.zeros((LANES, len(bounds) + 1))
+        place, bounds = places.astype(np.float32), scores.bounds_of(goal)
+        state, multipliers = _adam_start.over(place), np.zeros((LANES, len(bounds) + 1), np.float32)
         for step in range(steps):
-            length = rate * (0.03 + 0.97 * (1 + np.cos(np.pi * step / steps)) / 2)
-            place, state, multipliers = self._step(place, state, multipliers, moving, *aim, bounds, np.float32(length))
+            traced, leaves, varied = self._loss.traced_over((place, multipliers, aim.weights), aim.ideal, bounds)
+            (_, pressure), gradient = traced.with_slopes(leaves, varied, (0,))
+            direction, state = _adam_step.over((np.nan_to_num(gradient.T, posinf=0, neginf=0), state))
+            length = rate * (0.03 + 0.97 * (1 + math.cos(math.pi * step / steps)) / 2)
+            # Just inside the box, where a coordinate keeps its slope.
+            place = np.where(held, place, np.clip(place - length * direction, 1e-6, 1 - 1e-6))
+            multipliers = 0.8 * multipliers + 0.2 * np.nan_to_num(pressure, posinf=0)
         self.evaluations += steps * LANES
         return np.asarray(place, float)
 
@@ -74,18 +80,10 @@ class Model:
         taken_bytes = found.get("memory_needed_bytes", 0.0) + found.get("memory_reserved_bytes", 0.0)
         return found | {scores.MEMORY: taken_bytes / capacity_bytes}
 
-    def _lane_step(
-        self, place: Array, state: optax.OptState, multipliers: Array, moving: Array, weights: Array, ideal: Array,
-        bounds: Array, length: Array,
-    ) -> tuple[Array, optax.OptState, Array]:  # fmt: skip
-        def loss(place: Array) -> tuple[Array, Array]:
-            goal, found = self._study.goal, self._outcome(self._box.values(place))
-            costs, excesses = scores.log_costs(goal, found, jnp), scores.log_excesses(goal, bounds, found, jnp)
-            pressure = jnp.maximum(multipliers + PENALTY * excesses, 0)
-            return scores.scalar_cost(costs, weights, ideal, jnp) + (pressure**2).sum() / (2 * PENALTY), pressure
-
-        gradient, pressure = jax.grad(loss, has_aux=True)(place)
-        direction, state = _ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state)
-        # Just inside the box, where a coordinate keeps its slope.
-        moved = jnp.where(moving > 0, jnp.clip(place - length * direction, 1e-6, 1 - 1e-6), place)
-        return moved, state, 0.8 * multipliers + 0.2 * jnp.nan_to_num(pressure, posinf=0)
+    def _lane_loss(self, lane: tuple[Array, Array, Array], ideal: Array, bounds: Array) -> tuple[Array, Array]:
+        """Return the augmented Lagrangian, and the pressure of each limit."""
+        (place, multipliers, weights), goal = lane, self._study.goal
+        found = self._outcome(self._box.values(place))
+        costs, excesses = scores.log_costs(goal, found, jnp), scores.log_excesses(goal, bounds, found, jnp)
+        pressure = jnp.maximum(multipliers + PENALTY * excesses, 0)
+        return scores.scalar_cost(costs, weights, ideal, jnp) + (pressure**2).sum() / (2 * PENALTY), pressure

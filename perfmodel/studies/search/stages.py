@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.stats import qmc
 
 from perfmodel.chips.standards import Offer
 from perfmodel.studies.designs.goal import Goal
@@ -22,7 +21,8 @@ class Search:
 
     def screen(self, rounds: int) -> None:
         """Evaluate a Latin hypercube, which gives the starts and the scale of each objective."""
-        self.model.exact(qmc.LatinHypercube(len(self._box.paths), seed=self._draw).random(rounds * LANES))
+        strata = self._draw.permuted(np.tile(np.arange(rounds * LANES)[:, None], len(self._box.paths)), axis=0)
+        self.model.exact((strata + self._draw.random(strata.shape)) / len(strata))
 
     def descend(self, goal: Goal, aim: Aim, rounds: int, rate: float) -> None:
         """From the best designs so far."""

@@ -1,7 +1,7 @@
 """A table's rows as batches, each of which is one `vmap` over `predict`."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import PARAMETERS, Chip, component_of, origin_of
+from perfmodel.chips.chip import PARAMETERS, Chip, component_of, leaves_by_path, origin_of
 from perfmodel.components.fields import plain_number, specs
 from perfmodel.engine.prediction import Prediction, predict_trusted
 from perfmodel.engine.program import Workload
@@ -22,6 +22,7 @@ from perfmodel.formats.tables.measurements import FRAMEWORK, Measurements, frame
 from perfmodel.studies.validation.graph_batches import graph_rows, stacked_graphs
 from perfmodel.studies.validation.harnesses import harness_arguments
 from perfmodel.studies.validation.routed_batches import routed_rows, stacked
+from perfmodel.tape.function import Taped
 from perfmodel.workloads.networks.graph import Graph
 from perfmodel.workloads.noc.routed import Routed
 
@@ -29,6 +30,9 @@ T = TypeVar("T")
 
 BLOCK_ROWS = 2**14
 BLOCK_GEOMETRY_VALUES = 2**21
+
+MOST_STEPS_OF_A_ROW = 80_000
+"""A table runs its model hundreds of times on many rows, so compiling the loops of a longer one repays itself."""
 
 
 class Rows(eqx.Module):
@@ -51,6 +55,10 @@ class Batch(NamedTuple):
     """Where they stand among the measurements."""
     software: str
     chip_choices: dict[str, str]
+
+    def log_ratios(self, settings: Sequence[Mapping[str, float]]) -> np.ndarray:
+        """Return ln(predicted / measured), as settings of the chip's parameters by rows."""
+        return np.array([each.log_ratio for each in compare_variants(self.chip, self.rows, settings)], float)
 
 
 class Group(NamedTuple):
@@ -145,9 +153,36 @@ def _compare_electrical(chip: Chip, prediction: Prediction, metric: str, measure
     return Compared(jnp.log(prediction.metrics[metric] / measured), jnp.log(plain / measured), prediction.fits)
 
 
+def one_row(rows: Rows) -> tuple[tuple[dict[str, Any], Any], Rows]:
+    """Return the columns with the measured one, and the rest of the batch, which is the same for any number of rows."""
+    return (rows.columns, rows.measured), Rows(rows.workload, {}, jnp.zeros(()), rows.target)
+
+
+_on_tape = Taped(lambda row, chip, rows: compare_row(chip, rows, *row), most_steps=MOST_STEPS_OF_A_ROW)
+
+
 @jax.jit
-def compare(chip: Chip, rows: Rows) -> Compared:
+def _on_xla(chip: Chip, rows: Rows) -> Compared:
     return jax.vmap(compare_row, in_axes=(None, None, 0, 0))(chip, rows, rows.columns, rows.measured)
+
+
+def compare(chip: Chip, rows: Rows) -> Compared:
+    """Return NumPy arrays over the rows."""
+    return next(compare_variants(chip, rows, [{}]))
+
+
+def compare_variants(chip: Chip, rows: Rows, settings: Iterable[Mapping[str, float]]) -> Iterator[Compared]:
+    """Yield the comparison under each setting of the chip's parameters, which are not checked."""
+    (mapped, rest), own, structure = one_row(rows), leaves_by_path(chip), jax.tree.structure(chip)
+    traced, leaves, varied = _on_tape.traced_over(mapped, chip, rest)
+    leaves, places = jax.device_get(leaves), {path: place for place, path in enumerate(own, len(varied))}
+    for setting in settings:
+        changed = {places[path]: np.asarray(value, own[path].dtype) for path, value in setting.items()}
+        if traced.tape is not None:
+            yield traced([changed.get(place, leaf) for place, leaf in enumerate(leaves)], varied)
+        else:  # a NumPy array among the leaves would give each variant its own signature, and so JAX's slow dispatch
+            moved = own | {path: jax.device_put(changed[places[path]]) for path in setting}
+            yield jax.device_get(_on_xla(jax.tree.unflatten(structure, moved.values()), rows))
 
 
 def batches_of(chip: Chip, data: Measurements, *, by_framework: bool, new_profiles: bool = False) -> list[Batch]:
@@ -217,7 +252,7 @@ def runnable_rows(batches: Iterable[Batch], data: Measurements) -> np.ndarray:
     runnable = np.zeros(len(data.measured), bool)
     for batch in batches:
         with located(data.table.place):
-            compared = jax.device_get(compare(batch.chip, batch.rows))
+            compared = compare(batch.chip, batch.rows)
         runnable[batch.places] = compared.fits
         if not compared.fits.all():
             _refuse_contradictions(batch, data, batch.places[~compared.fits])

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from perfmodel.chips.chip import PARAMETERS, Chip, ignored_terms, origin_of
@@ -66,7 +65,7 @@ def validate_rows(chip: Chip, data: Measurements, *, by_framework: bool) -> Vali
     results, batches = RowResults(runnable, *np.zeros((4, len(runnable)))), [group.batch for group in groups]
     warn(notes := provenance_notes(chip))
     for block in (block for group in groups for block in group.blocks()):
-        compared = jax.device_get(compare(block.chip, block.rows))
+        compared = compare(block.chip, block.rows)
         results.log_ratio[block.places] = compared.log_ratio
         results.roofline_log_ratio[block.places] = compared.roofline_log_ratio
         lead = compared.lead_of_roofline
@@ -99,10 +98,7 @@ def _in_words(values: set[Any]) -> str:
 
 
 def batch_widths(batch: Batch) -> Widths:
-    def log_times(variant: Chip) -> np.ndarray:
-        return np.asarray(compare(variant, batch.rows).log_ratio, float)
-
-    return widths(batch.chip, batch.rows.workload, log_times, electrical_metric(batch.rows.target))
+    return widths(batch.chip, batch.rows.workload, batch.log_ratios, electrical_metric(batch.rows.target))
 
 
 def electrical_metric(target: Target) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from perfmodel.chips.budget import can_change
 from perfmodel.chips.chip import Chip
 from perfmodel.chips.retired_terms import RETIRED
-from perfmodel.engine.prediction import Prediction, predict
+from perfmodel.engine.prediction import Prediction, predict_on_host
 from perfmodel.engine.program import Workload
 from perfmodel.presentable import Presentable
 from perfmodel.studies.whatif.variants import predict_variants
@@ -33,7 +33,7 @@ class Comparison(Presentable):
 
 def compare(chips: Sequence[Chip], workload: Workload) -> list[Comparison]:
     """Return an entry for each chip, with the Shapley values of the parameters in which it differs from the first."""
-    predictions = [jax.device_get(predict(chip, workload)) for chip in chips]
+    predictions = [predict_on_host(chip, workload) for chip in chips]
     comparisons = []
     for chip, prediction in zip(chips, predictions, strict=True):
         ratio, parts = float(prediction.time_s / predictions[0].time_s), _shapley_values(chips[0], chip, workload)
@@ -53,7 +53,7 @@ def _shapley_values(first: Chip, other: Chip, workload: Workload) -> dict[str, f
     places = np.vstack([places, len(paths) - places])
     changed = places[:, None, :] < np.arange(len(paths) + 2)[None, :, None]
     columns = {path: np.where(changed[..., at], theirs[path], ours[path]).ravel() for at, path in enumerate(paths)}
-    as_first, as_other = (predict_variants(chip, workload, columns)["time_s"].astype(float) for chip in (first, other))
+    as_first, as_other = (predict_variants(chip, workload, columns).time_s.astype(float) for chip in (first, other))
     times_s = np.where(changed[..., -1].ravel(), as_other, as_first).reshape(ORDERS, -1)
     values = np.take_along_axis(np.diff(np.log(times_s)), places, axis=1).mean(axis=0)[:-1].tolist()
     return dict(sorted(zip(paths, values, strict=True), key=lambda each: -abs(each[1])))

@@ -12,7 +12,7 @@ from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.chips.origin import SET_BY_USER
 from perfmodel.chips.standards import outside_standards
 from perfmodel.components.sram import MIB
-from perfmodel.engine.prediction import Prediction, predict
+from perfmodel.engine.prediction import Prediction, predict_on_host
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError
 from perfmodel.formats.arguments import arguments_of
@@ -82,7 +82,7 @@ def under_measured_software(chip: Chip, workload: Workload) -> dict[str, float]:
         if table.workload in (workload.name, *workload.built_from) and table.software in origin.own_profiles
     }
     return {
-        name: float(predict(with_software(chip, origin.own_profiles[name]), workload).time_s)
+        name: float(predict_on_host(with_software(chip, origin.own_profiles[name]), workload).time_s)
         for name in sorted(measured)
     }
 

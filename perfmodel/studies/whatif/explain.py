@@ -9,9 +9,9 @@ from perfmodel.chips.chip import QUANTITIES, Chip
 from perfmodel.chips.retired_terms import RETIRED
 from perfmodel.components.fields import plain_number
 from perfmodel.engine.prediction import Prediction
-from perfmodel.engine.program import RESOURCES, Workload
+from perfmodel.engine.program import Workload
 from perfmodel.presentable import Presentable
-from perfmodel.studies.whatif.variants import one_at_a_time
+from perfmodel.studies.whatif.variants import columns_of, predict_variants, time_slopes
 
 NUDGE = 0.1
 """The change quoted for a continuous parameter."""
@@ -58,17 +58,20 @@ def explain(chip: Chip, workload: Workload) -> Explanation:
     """Rank a concrete chip's parameters by their effect on the time of `workload`."""
     values = {path: plain_number(leaf) for path, leaf in chip.parameters().items()}
     varied = [path for path in values if can_change(chip, path) and path not in RETIRED]
-    prediction, slopes = _evaluate(chip, workload, {path: np.array([values[path]]) for path in varied})
-    elasticity = dict.fromkeys(values, 0.0) | {path: slopes[path][0][1] * values[path] + 0.0 for path in varied}
+    prediction, slopes = time_slopes(chip, workload, varied)
+    shares = (slopes / prediction.time_s).tolist()
+    elasticity = dict.fromkeys(values, 0.0) | {
+        path: share * values[path] + 0.0 for path, share in zip(varied, shares, strict=True)
+    }
     # Factors of one product tie but for rounding. The rate among them is what an architect would change.
     ranked = sorted(values, key=lambda path: (-float(f"{abs(elasticity[path]):.4g}"), QUANTITIES[path].kind != "rate"))
     elasticity = {path: elasticity[path] for path in ranked}
 
     trials = {path: _trial_values(path, values[path], elasticity[path]) for path in varied if _is_tried(path)}
-    _, changes = _evaluate(chip, workload, trials)
+    changes = _changes(chip, workload, prediction, trials)
     ten_percent, counts, headroom = {}, {}, {}
     for path in (path for path in elasticity if path in trials):
-        more, fewer, *ladder = (change for change, _ in changes[path])
+        more, fewer, *ladder = changes[path]
         if QUANTITIES[path].is_count:
             sides = {"one_more": more, "one_fewer": fewer}
             counts[path] = {side: change for side, change in sides.items() if change.value != values[path]}
@@ -112,20 +115,20 @@ def _trial_values(path: str, value: float, elasticity: float) -> np.ndarray:
     return np.clip([value * (1 + NUDGE), value * (1 - NUDGE), *ladder], spec.low, spec.high)
 
 
-def _evaluate(
-    chip: Chip, workload: Workload, trials: dict[str, np.ndarray]
-) -> tuple[Prediction, dict[str, list[tuple[Change, float]]]]:
-    """The chip's own prediction, and for each trial value its change and the slope of ln time there."""
-    settings = [(path, value) for path, values in trials.items() for value in values.tolist()]
-    baseline, found = one_at_a_time(chip, workload, settings, PRICES)
-    changes: dict[str, list[tuple[Change, float]]] = {path: [] for path in trials}
-    prices = {price: float(baseline.metrics[price]) for price in PRICES if price in baseline.metrics}
-    time_s = float(baseline.time_s)
-    for (path, value), row in zip(settings, found, strict=True):
-        added = {price: row[price] - before for price, before in prices.items()}
-        change = Change(value, row["time_s"] / time_s - 1, list(RESOURCES)[row["bottleneck"]], row["fits"], added)
-        changes[path].append((change, row["slope"]))
-    return baseline, changes
+def _changes(
+    chip: Chip, workload: Workload, baseline: Prediction, trials: dict[str, np.ndarray]
+) -> dict[str, list[Change]]:
+    """Return what each trial value of each parameter does."""
+    settings = [{path: value} for path, values in trials.items() for value in values.tolist()]
+    found = predict_variants(chip, workload, columns_of(chip, settings))
+    prices = [price for price in PRICES if price in baseline.metrics]
+    added = [found.metrics[price].astype(float) - float(baseline.metrics[price]) for price in prices]
+    columns = found.time_s.astype(float) / float(baseline.time_s) - 1, found.bottleneck, found.fits, *added
+    changes: dict[str, list[Change]] = {path: [] for path in trials}
+    for setting, time_change, bottleneck, fits, *own in zip(settings, *(e.tolist() for e in columns), strict=True):
+        ((path, value),) = setting.items()
+        changes[path].append(Change(value, time_change, bottleneck, fits, dict(zip(prices, own, strict=True))))
+    return changes
 
 
 def _limit(ladder: list[Change], bottleneck: str) -> Change | None:

@@ -6,26 +6,27 @@ A network's unknown operators can only make it slower, so what they could cost i
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from perfmodel.chips.budget import can_change
-from perfmodel.chips.chip import QUANTITIES, Chip, figures_in_use, figures_of, ignored_terms, leaves_by_path, origin_of
+from perfmodel.chips.chip import QUANTITIES, Chip, figures_in_use, figures_of, ignored_terms, origin_of
 from perfmodel.chips.fit_record import log_offset
 from perfmodel.chips.likeness import FARTHEST_SIBLING
 from perfmodel.chips.origin import Figure
 from perfmodel.chips.software import work_kind_of
 from perfmodel.chips.successors import path_in_use
-from perfmodel.engine.prediction import predict
+from perfmodel.engine.prediction import predict_on_host
 from perfmodel.engine.program import Workload
 from perfmodel.errors import warn
 from perfmodel.presentable import Presentable
 from perfmodel.studies.whatif.transfer import distance_from_data, transfer_width
 from perfmodel.studies.whatif.trust import matching_record, outside_calibration, provenance_notes, scatter_of
+from perfmodel.studies.whatif.variants import Setting, log_times_of
 from perfmodel.workloads.networks.graph import Graph
 
 Z_90 = 1.645
@@ -35,7 +36,8 @@ LEAST_EFFECT = 0.002
 _STEPS = (0.01, 0.1)
 """The least and most by which a fitted parameter's logarithm moves to find a slope."""
 
-LogTimes = Callable[[Chip], np.ndarray]
+LogTimes = Callable[[Sequence[Setting]], np.ndarray]
+"""Gives ln time under each setting of a chip's parameters, along a first axis."""
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,10 @@ class Widths(NamedTuple):
 
 def interval(chip: Chip, workload: Workload) -> Interval:
     """The range in which nine in ten measurements of `workload` on this concrete chip should fall."""
-    prediction = predict(chip, workload)
+    prediction = predict_on_host(chip, workload)
     time_s = float(prediction.time_s)
     warn(provenance_notes(chip))
-    found = widths(chip, workload, lambda variant: np.log(np.asarray(predict(variant, workload).time_s, float)))
+    found = widths(chip, workload, partial(log_times_of, chip, workload))
     below, above = found.below_and_above(
         math.log(max(time_s, 1e-30) / max(float(prediction._roofline_s), 1e-30))
     ).tolist()
@@ -131,11 +133,11 @@ def interval(chip: Chip, workload: Workload) -> Interval:
 
 
 def widths(chip: Chip, workload: Workload, log_times: LogTimes, electrical: str = "") -> Widths:
-    """`log_times` gives ln time, up to a constant for each row, on variants of `chip`.
+    """`log_times` gives ln time, up to a constant for each row.
 
     With `electrical`, it gives the logarithm of that metric.
     """
-    variants, matched = Variants(chip, log_times), matching_record(chip, workload, electrical)
+    matched = matching_record(chip, workload, electrical)
     figures = {
         path: figure
         for path, figure in figures_in_use(chip).items()
@@ -143,12 +145,17 @@ def widths(chip: Chip, workload: Workload, log_times: LogTimes, electrical: str 
         and can_change(chip, path, power=bool(electrical))
         and work_kind_of(path) in (None, workload.work_kind)
     }
-    fit_variance, fitted = _fit_variance(chip, figures, variants)
-    at_ends = {
-        path: np.stack([variants.change(_moved(figures, path, end)) for end in figure.range])
+    probes = _fit_probes(chip, figures)
+    ranges = {
+        path: figure.range
         for path, figure in figures.items()
-        if figure.range and path not in fitted and figure.inverse_of not in figures
+        if figure.range and path not in probes and figure.inverse_of not in figures
     }
+    pairs = {path: [{path: end} for end in probe.ends] for path, probe in probes.items()}
+    pairs |= {path: [_moved(figures, path, end) for end in ends] for path, ends in ranges.items()}
+    found = log_times([{}, *(setting for pair in pairs.values() for setting in pair)])
+    changes = dict(zip(pairs, np.nan_to_num(found[1:] - found[0]).reshape(-1, 2, *found.shape[1:]), strict=True))
+    at_ends, fit_variance = {path: changes[path] for path in ranges}, _fit_variance(probes, changes, found.shape[1:])
     recorded = matched[1].tested if matched else {}
     tested = {path_in_use(path): effect for path, effect in recorded.items()} | dict(recorded)
     scatter = scatter_of(chip, workload, electrical)
@@ -165,51 +172,49 @@ def widths(chip: Chip, workload: Workload, log_times: LogTimes, electrical: str 
     return Widths(scatter, Z_90 * np.sqrt(fit_variance), at_ends, untested, transfer)
 
 
-class Variants:
-    """Runs the model with some leaves changed, faster than `Chip.replace` and its checks would."""
-
-    def __init__(self, chip: Chip, log_times: LogTimes) -> None:
-        self._leaves, self._structure = leaves_by_path(chip), jax.tree.structure(chip)
-        self._log_times = log_times
-        self.baseline = log_times(chip)
-
-    def change(self, values: dict[str, float]) -> np.ndarray:
-        # A NumPy array among the leaves would give each variant its own signature, and so JAX's slow dispatch.
-        leaves = self._leaves | {
-            path: jax.device_put(np.asarray(value, self._leaves[path].dtype)) for path, value in values.items()
-        }
-        return np.nan_to_num(self._log_times(jax.tree.unflatten(self._structure, leaves.values())) - self.baseline)
-
-
 def _moved(figures: dict[str, Figure], path: str, value: float) -> dict[str, float]:
     tied = (name for name, figure in figures.items() if figure.inverse_of == path and value > 0)
     return {path: value} | {name: float(figures[name].value) * float(figures[path].value) / value for name in tied}
 
 
-def _fit_variance(chip: Chip, figures: dict[str, Figure], variants: Variants) -> tuple[np.ndarray, set[str]]:
-    """slopes' x covariance x slopes, over the fits, and the parameters that this accounts for.
+class _Probe(NamedTuple):
+    """Two values between which a fitted parameter's slope is taken."""
+
+    fit: int
+    """The place of its fit among the chip's."""
+    spread: tuple[float, ...]
+    """Its row of that fit's Cholesky factor."""
+    ends: tuple[float, float]
+    log_distance: float
+
+
+def _fit_probes(chip: Chip, figures: dict[str, Figure]) -> dict[str, _Probe]:
+    """Return the parameters for which a fit's covariance accounts.
 
     A parameter belongs to its latest fit, unless a file has since given it an assumed range. One that the user has
     merely changed stays, since its error cancels that of any parameter that it traded off against.
     """
-    origin, variance, fitted = origin_of(chip), np.zeros_like(variants.baseline), set()
+    origin, probes = origin_of(chip), {}
     open_paths = {path for path, figure in figures.items() if figure.source == "fitted" or not figure.range}
     paths = origin.names_in_fits(open_paths)
-    for fit in reversed(origin.fits):
-        moves = np.zeros((len(fit.parameters), *variance.shape))
+    for number, fit in reversed(list(enumerate(origin.fits))):
         for name, row in zip(fit.parameters, fit.spread, strict=True):
             if (path := paths.get(name, "")) in open_paths:
                 open_paths.remove(path)
-                fitted.add(path)
-                slope = _slope(variants, path, float(figures[path].value), float(np.clip(np.linalg.norm(row), *_STEPS)))
-                moves[: len(row)] += np.multiply.outer(row, slope)
-        variance = variance + (moves**2).sum(axis=0)
+                spec, step = QUANTITIES[path], np.clip(np.linalg.norm(row), *_STEPS)
+                offset = log_offset(path, spec.low)
+                ends = (float(figures[path].value) + offset) * np.exp([-step, step]) - offset
+                down, up = np.clip(ends, spec.low, spec.high).tolist()
+                probes[path] = _Probe(number, row, (down, up), math.log((up + offset) / (down + offset)))
         open_paths -= {paths[name] for name in fit.borrowed if name in paths}
-    return variance, fitted
+    return probes
 
 
-def _slope(variants: Variants, path: str, value: float, step: float) -> np.ndarray:
-    spec = QUANTITIES[path]
-    offset = log_offset(path, spec.low)
-    down, up = np.clip((value + offset) * np.exp([-step, step]) - offset, spec.low, spec.high)
-    return (variants.change({path: up}) - variants.change({path: down})) / np.log((up + offset) / (down + offset))
+def _fit_variance(probes: dict[str, _Probe], changes: dict[str, np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    """Return slopes' x covariance x slopes, summed over the fits."""
+    moves = dict[tuple[int, int], np.ndarray]()
+    for path, probe in probes.items():
+        slope = (changes[path][1] - changes[path][0]) / probe.log_distance
+        for column, entry in enumerate(probe.spread):
+            moves[probe.fit, column] = moves.get((probe.fit, column), 0.0) + entry * slope
+    return sum((each**2 for each in moves.values()), np.zeros(shape))

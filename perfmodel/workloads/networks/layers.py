@@ -9,7 +9,7 @@ import jax
 from perfmodel.chips.chip import Chip
 from perfmodel.chips.machine import Machine
 from perfmodel.components import compute, dram
-from perfmodel.engine.prediction import predict
+from perfmodel.engine.prediction import predict_on_host
 from perfmodel.engine.program import Workload
 from perfmodel.networks.plan import Plan
 from perfmodel.operators.network_kernels import Traffic
@@ -29,7 +29,7 @@ def layer_names(plan: Plan) -> list[str]:
 
 def layer_details(chip: Chip, workload: Workload, plan: Plan, batch: int) -> dict[str, Any]:
     """The layers, costliest first; the unknown operators' shares of the time; and the corners of the roofline."""
-    prediction, chip = jax.device_get((predict(chip, workload), chip))
+    prediction, chip = predict_on_host(chip, workload), jax.device_get(chip)
     time_s, kernel_times_s = float(prediction.time_s), prediction._operator_times_s[1:-1].tolist()
     amounts = list[tuple[float, float]]()
     for _, rows in sorted(without_idle_groups(plan.geometry["rows"], batch).items()):
