@@ -34,7 +34,9 @@ def _study_options(command: Callable[..., None]) -> Callable[..., None]:
     metavar="N",
     help="Refuse a larger sweep.  [default: 1e12]",
 )
-@click.option("--uncertainty", is_flag=True, help="Test the winner against the ranges of uncertain parameters.")
+@click.option(
+    "--uncertainty/--no-uncertainty", default=True, help="Test the winners against the ranges of uncertain parameters."
+)
 @click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Start N Dask workers on this machine.")
 @click.option("--scheduler", metavar="ADDRESS", help="Join a Dask cluster whose workers share DIR.")
 def sweep(study: str, out: Path, as_json: bool, **options: Any) -> None:
@@ -48,7 +50,7 @@ def sweep(study: str, out: Path, as_json: bool, **options: Any) -> None:
     from perfmodel.report.terminal import progress_bar
     from perfmodel.studies.designs.study_file import load_study
     from perfmodel.studies.sweep.cluster import Cluster
-    from perfmodel.studies.sweep.run import run_sweep
+    from perfmodel.studies.sweep.run import advice_on_length, run_sweep
 
     compile_cache.enable()
     sample = {
@@ -61,6 +63,8 @@ def sweep(study: str, out: Path, as_json: bool, **options: Any) -> None:
         def progress(done: int, total: int) -> None:
             if done:
                 show(f"{done:,} of {total:,} designs", done, total)
+            elif advice := advice_on_length(loaded):
+                click.echo(advice, err=True)
 
         _, summary = run_sweep(
             loaded, out, overwrite=options["overwrite"], progress=progress, plot=plot_sweep,
@@ -74,21 +78,30 @@ def sweep(study: str, out: Path, as_json: bool, **options: Any) -> None:
 @_study_options
 @click.option("--evaluations", default="16000", show_default=True, metavar="N", help="Designs to evaluate.")
 @click.option("--seed", default="0", show_default=True, metavar="N", help="Seed of the search.")
+@click.option("--exact", is_flag=True, help="Find and prove the front or optimum of the grid that sweep enumerates.")
+@click.option("--seconds", metavar="N", help="With --exact, stop after N seconds with the best so far.")
 def optimize(study: str, out: Path, evaluations: str, seed: str, as_json: bool, **options: Any) -> None:
     """Find the best design of STUDY by its gradients, and say what its limits cost.
 
-    Ranges are bounds, and a list allows only its values.
+    Ranges are bounds, and a list allows only its values. With --exact, it searches the grid by branch and bound instead.
     """
     from perfmodel.formats.values import assignments
     from perfmodel.report.study_summary import print_optimum
     from perfmodel.report.terminal import progress_bar
     from perfmodel.studies.designs.study_file import load_study
+    from perfmodel.studies.exact.search import run_exact
     from perfmodel.studies.search.optimize import run_optimize
 
+    if options["seconds"] is not None and not options["exact"]:
+        raise InputError("--seconds limits an exact search. Add --exact, or limit this one with --evaluations.")
     compile_cache.enable()
     loaded = load_study(study, software=options["software"], changes=assignments(options["changes"]))
     with progress_bar() as progress:
-        _, summary = run_optimize(loaded, out, evaluations, seed, overwrite=options["overwrite"], progress=progress)
+        how: dict[str, Any] = {"overwrite": options["overwrite"], "progress": progress}
+        if options["exact"]:
+            summary = run_exact(loaded, out, options["seconds"], **how)[1]
+        else:
+            summary = run_optimize(loaded, out, evaluations, seed, **how)[1]
     emit(summary, as_json, partial(print_optimum, folder=out))
 
 

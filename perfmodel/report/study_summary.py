@@ -1,5 +1,6 @@
 """The results of a sweep or an optimisation, in words and in the terminal."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -41,12 +42,27 @@ def print_sweep(summary: Mapping[str, Any], folder: Path) -> None:
 def print_optimum(summary: Mapping[str, Any], folder: Path) -> None:
     out = console()
     print_inputs(out, summary)
-    out.print(f"\n{summary['evaluations']:,} evaluations.", style="bold")
+    out.print(f"\n{what_was_done(summary)}", style="bold")
     _print_designs(out, summary)
     out.print()
     for sentence in findings(summary):
         out.print(sentence)
     _print_end(out, summary, " and ".join([FRONT] * bool(summary["front"]) + [SUMMARY]), folder)
+
+
+def what_was_done(summary: Mapping[str, Any]) -> str:
+    if "exact" not in summary:
+        is_search = "evaluations" in summary
+        return (
+            f"A search of {summary['evaluations']:,} evaluations."
+            if is_search
+            else f"A sweep of {summary['points']:,} designs."
+        )
+    evaluations = f"{summary['evaluations']:,} evaluations"
+    if summary["exact"]:
+        return f"Proved for all {summary['points']:,} designs, with {evaluations}."
+    settled = f"{math.floor(summary['settled_share'] * 1e4) / 100:g}% of the {summary['points']:,} designs"
+    return f"NOT PROVED: the time ran out after {evaluations}, with {settled} settled. These are the best so far."
 
 
 def best_designs(summary: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
@@ -72,7 +88,21 @@ def design_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]
         if name in best[0]
     ]
     metric, maximize = goal.objectives[0]
+    rows[1:1] = _drawn_rows(summary, metric, len(best), len(designs))
     return [f"{'Highest' if maximize else 'Lowest'} {metric}", *designs], rows
+
+
+def _drawn_rows(summary: Mapping[str, Any], metric: str, shown: int, columns: int) -> list[list[str]]:
+    """Return each design's interval, and how often it is feasible. An older sweep drew other designs, if any."""
+    if not summary.get("uncertainty") or ("points_per_s" in summary and summary.get("model_version", 0) < 4):
+        return []
+    drawn = summary["uncertainty"]["designs"][:shown]
+    rows = {
+        "  5% of draws below": [units.by_name(metric, each["interval_90"][0]) for each in drawn],
+        "  5% of draws above": [units.by_name(metric, each["interval_90"][1]) for each in drawn],
+        "feasible in draws": [f"{each['feasible_share']:.0%}" for each in drawn],
+    }
+    return [[label, *cells, *["-"] * (columns - len(cells))] for label, cells in rows.items()]
 
 
 def why_they_win(summary: Mapping[str, Any]) -> list[str]:
@@ -80,7 +110,8 @@ def why_they_win(summary: Mapping[str, Any]) -> list[str]:
 
 
 def findings(summary: Mapping[str, Any]) -> list[str]:
-    sentences = _of_optimum(summary) if "evaluations" in summary else _of_sweep(summary)
+    of_its_kind = _of_exact if "exact" in summary else _of_optimum if "evaluations" in summary else _of_sweep
+    sentences = of_its_kind(summary)
     if front := summary.get("front_points", len(summary.get("front", ()))):
         sentences.append(f"The front has {front:,} design{'s' * (front > 1)}.")
     if "margins" in summary:
@@ -123,6 +154,13 @@ def _of_sweep(summary: Mapping[str, Any]) -> list[str]:
         f"{summary['fitting']:,} fit in memory{built}{meeting}.",
         f"What limits them: {', '.join(shares)}." if summary["best"] else none,
     ]
+
+
+def _of_exact(summary: Mapping[str, Any]) -> list[str]:
+    none = "No design is feasible." if summary["exact"] else "No feasible design was found so far."
+    return (
+        [] if summary["feasible"] else [f"{none} Without --exact, `perfmodel optimize` says which limit is at fault."]
+    )
 
 
 def _of_optimum(summary: Mapping[str, Any]) -> list[str]:

@@ -29,10 +29,18 @@ class TracedFunction:
         self._firsts = np.cumsum([0, *(math.prod(each.shape) for each in jaxpr.in_avals)]).tolist()
         self._on_xla, self._calls = OnXla(function, jax.tree.structure(arguments)), calls
         self._runners = dict[tuple[int, ...], Runner]()
+        self.tape: Tape | None = None
+        self.obstacle = ""
+        """What keeps it off a tape."""
         try:
-            self.tape: Tape | None = flatten(jaxpr, most_steps)
-        except NotTapeableError:
-            self.tape = None
+            self.tape = flatten(jaxpr, most_steps)
+        except NotTapeableError as error:
+            self.obstacle = str(error)
+
+    def result_rows(self) -> Any:
+        """Return the results, which must be scalars, as their rows on the tape."""
+        assert self.tape is not None
+        return jax.tree.unflatten(self._structure, self.tape.outputs)
 
     def __call__(self, leaves: Sequence[Any], varied: Varied) -> Any:
         """Return the results as NumPy arrays. If any leaf is varied, each has a first axis of points."""

@@ -1,25 +1,29 @@
 """Copies of a tape, without what its outputs or its consumer do not need."""
 
 import copy
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 
+from perfmodel.tape.cancelling import Cancelling
 from perfmodel.tape.elementary import exponential, logarithm
 from perfmodel.tape.operations import TRANSPARENT, Row, Tape
-
-_EXPANSIONS = {"exp": exponential, "log": logarithm}
 
 
 def runnable(tape: Tape, outputs: Sequence[Row] | None = None) -> Tape:
     """Return the tape as `interpreter` and `native` take it, without marks, and with only operations that IEEE 754
     defines to the bit. Both then give the very same results, so a caller may pass from one to the other.
     """
-    return _copied(tape, tape.outputs if outputs is None else outputs, {}, for_running=True)
+    result = Tape()
+    rules = {"exp": partial(exponential, result), "log": partial(logarithm, result)}
+    return _copied(tape, tape.outputs if outputs is None else outputs, result, rules, with_calls=False)
 
 
-def with_monotonic_calls(tape: Tape, outputs: Sequence[Row], fixed: Mapping[Row, Any] | None = None) -> Tape:
-    """Return the tape without what only a gradient needs. The inputs in `fixed` become constants."""
-    return _copied(tape, outputs, fixed or {}, for_running=False)
+def with_sums_cancelled(tape: Tape, outputs: Sequence[Row]) -> Tape:
+    """Return the tape as `enclosure` takes it: with only the marks of monotonic calls, and with its sums rewritten."""
+    cancelling = Cancelling(result := Tape())
+    return _copied(
+        tape, outputs, result, {kind: partial(cancelling.sum, kind) for kind in ("add", "sub")}, with_calls=True
+    )
 
 
 def hoisted(tape: Tape, varying: Collection[int]) -> tuple[Tape, Tape]:
@@ -46,23 +50,25 @@ def hoisted(tape: Tape, varying: Collection[int]) -> tuple[Tape, Tape]:
     return once, loop
 
 
-def _copied(tape: Tape, outputs: Sequence[Row], fixed: Mapping[Row, Any], *, for_running: bool) -> Tape:
-    result = Tape()
-    new = {row: result.constant(fixed[row]) if row in fixed else result.input() for row in tape.inputs}
-    for row in tape.needed(outputs, with_calls=not for_running):
+def _copied(
+    tape: Tape, outputs: Sequence[Row], result: Tape, rules: Mapping[str, Callable[..., Row]], *, with_calls: bool
+) -> Tape:
+    """`rules` stand in for some kinds of operation."""
+    new = {row: result.input() for row in tape.inputs}
+    for row in tape.needed(outputs, with_calls=with_calls):
         kind, *operands = tape.operations[row]
         if row in new:
             continue
         if kind == "constant":
             new[row] = result.constant(tape.constants[row])
-        elif kind == "mark" and not for_running and (call := tape.calls[row]).signs:
+        elif kind == "mark" and with_calls and (call := tape.calls[row]).signs:
             results = tuple(new[tape.operations[each][1]] for each in call.results)
             call = call._replace(arguments=tuple(new[each] for each in call.arguments), results=results)
             new.update(zip(tape.calls[row].results, result.marked(call), strict=True))
         elif kind in TRANSPARENT:
             new[row] = new[operands[0]]
-        elif for_running and kind in _EXPANSIONS:
-            new[row] = _EXPANSIONS[kind](result, new[operands[0]])
+        elif kind in rules:
+            new[row] = rules[kind](*[new[each] for each in operands])
         else:
             new[row] = result(kind, *[new[each] for each in operands])
     result.outputs = [new[row] for row in outputs]

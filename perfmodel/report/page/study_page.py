@@ -7,19 +7,15 @@ from perfmodel.report import units
 from perfmodel.report.page.bottleneck_map import map_section
 from perfmodel.report.page.front_chart import front_section
 from perfmodel.report.page.parts import Page, Section, Table, chart, hover, layer, number_axis, tooltip
-from perfmodel.report.study_summary import best_designs, design_table, findings, why_they_win
+from perfmodel.report.study_summary import best_designs, design_table, findings, what_was_done, why_they_win
 from perfmodel.report.terminal import input_lines
 from perfmodel.studies.results.stored_results import StoredStudy
 
 
 def study_page(results: StoredStudy, axes: Sequence[str] | None) -> Page:
     summary = results.summary
-    count = summary.get("evaluations", summary.get("points"))
-    done = (
-        f"An optimisation of {count:,} evaluations." if "evaluations" in summary else f"A sweep of {count:,} designs."
-    )
     title, *inputs = input_lines(summary)
-    sections = [Section("", [*inputs, done, *findings(summary)])]
+    sections = [Section("", [*inputs, what_was_done(summary), *findings(summary)])]
     if best_designs(summary):
         headers, rows = design_table(summary)
         text = ["The last column is the chip as it is.", *why_they_win(summary)]

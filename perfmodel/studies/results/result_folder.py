@@ -103,6 +103,13 @@ class ResultFolder:
                     (self._unfinished / name).replace(self.path / name)
             shutil.rmtree(self._unfinished)
 
+    def write_without_points(
+        self, variants: Sequence[Mapping[str, str]], summary: Mapping[str, Any], tally: Tally
+    ) -> None:
+        """Store a search's results, which have no parts."""
+        self.begin(store := self.store(variants, keep_points=False))
+        self.finish(store, summary, tally)
+
     def _remove_parts(self, kept: Collection[int] = ()) -> None:
         for number, part in parts_in(self.path / POINTS).items():
             if number not in kept:

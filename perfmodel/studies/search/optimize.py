@@ -19,6 +19,7 @@ from perfmodel.studies.designs.evaluator import Columns, joined, rows_of
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.study import Study
 from perfmodel.studies.designs.study_file import load_study
+from perfmodel.studies.exact.search import ExactResult, run_exact
 from perfmodel.studies.results.confidence import ROUNDS, with_margins
 from perfmodel.studies.results.folder_lock import locked
 from perfmodel.studies.results.result_folder import ResultFolder
@@ -80,8 +81,10 @@ def optimize(
     seed: int = 0,
     overwrite: bool = False,
     uncertainty: bool = True,
-) -> OptimizeResult:
-    """Find a study's best design by following the model's gradient.
+    exact: bool = False,
+    seconds: float | None = None,
+) -> OptimizeResult | ExactResult:
+    """Find a study's best design by following the model's gradient, or with `exact` by branch and bound.
 
     Args:
         study: As in `sweep`. A range gives bounds, whatever its steps, and a list allows only its values.
@@ -90,7 +93,13 @@ def optimize(
         seed: The seed of the random starts.
         overwrite: Whether to replace the results of a different study in that folder.
         uncertainty: Whether to test the best designs against draws of the uncertain parameters.
+        exact: Whether to find and prove the very front or optimum of the grid that `sweep` would enumerate.
+        seconds: With `exact`, the time after which to stop with the best so far, which is then not proved.
     """
+    if exact:
+        return run_exact(load_study(study), out, seconds, overwrite=overwrite, uncertainty=uncertainty)[0]
+    if seconds is not None:
+        raise InputError("seconds limits an exact search. Ask for that, or limit this one by its evaluations.")
     return run_optimize(load_study(study), out, evaluations, seed, overwrite=overwrite, uncertainty=uncertainty)[0]
 
 
@@ -118,9 +127,7 @@ def run_optimize(
         summary |= {name: each for name, each in vars(result).items() if name != "folder"}
         summary |= {"fitting": tally.fitting, "buildable_points": tally.buildable}
         if folder is not None:
-            store = folder.store([each.choices for each in study.variants], keep_points=False)
-            folder.begin(store)
-            folder.finish(store, summary, tally)
+            folder.write_without_points([each.choices for each in study.variants], summary, tally)
             result = dataclasses.replace(result, folder=folder.path)
     return result, summary
 

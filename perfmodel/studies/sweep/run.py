@@ -30,6 +30,8 @@ from perfmodel.studies.sweep.parts import Plan, plan_of
 MOST_POINTS = 10**12
 USUAL_POINTS_PER_S = 2e6
 """On two cores, for an estimate before anything is compiled."""
+LONG_S = 60
+_EXACT = "`perfmodel optimize --exact` proves the same best designs or front, usually in seconds."
 PILOT_POINTS = 2**16
 """Of the sample on which a goal's confidence gets its margins."""
 _TALLIES_MERGED_AT_ONCE = 32
@@ -64,7 +66,7 @@ class SweepResult(Presentable):
     front: list[dict[str, Any]]
     """Those designs, in the order of the first objective. Of a large front, a thousand that are evenly spread."""
     uncertainty: dict[str, Any] | None
-    """If it was asked for, how the best designs fare over draws of the uncertain parameters."""
+    """How `designs` fare over draws of the uncertain parameters."""
     buildable_points: int = 0
     """Designs that fit and can be built."""
     designs: list[dict[str, Any]] = dataclasses.field(default_factory=list)
@@ -88,7 +90,7 @@ def sweep(
     progress: Progress | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
-    uncertainty: bool = False,
+    uncertainty: bool = True,
 ) -> SweepResult:
     """Evaluate every design of a study, and find the best and the Pareto front.
 
@@ -115,24 +117,22 @@ def run_sweep(
     progress: Progress | None = None,
     plot: Plotter | None = None,
     cluster: Cluster | None = None,
-    uncertainty: bool = False,
+    uncertainty: bool = True,
     most_points: float = MOST_POINTS,
 ) -> tuple[SweepResult, dict[str, Any]]:
     """The result, and the summary that is stored with the points."""
     plan = plan_of(study)
     if plan.points > most_points:
-        raise InputError(f"{_estimate(plan, plan.points)} The limit is {most_points:,.0f} points: see --max-points.")
+        limit = f"The limit is {most_points:,.0f} points: see --max-points."
+        raise InputError(f"{_estimate(plan, plan.points)} {limit} {_EXACT}")
     described = describe_study(study, plan.space.axes)
     with locked(out):
         begun = None if out is None else _begin(plan, Path(out), described, overwrite)
         draws = Draws(study)
-        if study.goal.confidence is not None:
-            pilot = _pilot(plan)
-            study = dataclasses.replace(study, goal=with_margins(draws, lambda _: pilot))
-            plan = dataclasses.replace(plan, study=study)
+        study = (plan := with_confidence(plan, draws)).study
         result, tally = _evaluate(plan, draws, begun, cluster or Threads(), progress or (lambda done, total: None))
-        if uncertainty and result.best:
-            result = dataclasses.replace(result, uncertainty=robustness(draws, result.best))
+        if uncertainty and result.designs:
+            result = dataclasses.replace(result, uncertainty=robustness(draws, result.designs))
         summary = study_context(study, plan.space.axes, result.designs, result.best_within_standards, result.best)
         summary |= {"study": described, "keep": study.keep}
         summary |= {name: value for name, value in vars(result).items() if name != "folder"}
@@ -143,6 +143,22 @@ def run_sweep(
             if plot is not None:
                 begun.folder.write_plot(lambda path: plot(study, tally, summary, path))
     return result, summary
+
+
+def with_confidence(plan: Plan, draws: Draws) -> Plan:
+    """Return the plan with its limits tightened, if its goal asks for a confidence."""
+    if plan.study.goal.confidence is None:
+        return plan
+    pilot = _pilot(plan)
+    return dataclasses.replace(plan, study=dataclasses.replace(plan.study, goal=with_margins(draws, lambda _: pilot)))
+
+
+def advice_on_length(study: Study) -> str:
+    """Return a sentence for a full grid whose sweep would take long, and otherwise nothing."""
+    points = plan_of(study).points
+    if study.sample is not None or points < LONG_S * USUAL_POINTS_PER_S:
+        return ""
+    return f"This sweep of {points:,} designs may take {points / USUAL_POINTS_PER_S / 60:,.0f} minutes. {_EXACT}"
 
 
 def _pilot(plan: Plan) -> Columns:
@@ -172,7 +188,7 @@ def _begin(plan: Plan, out: Path, described: Mapping[str, Any], overwrite: bool)
     if study.keep == "all" and remaining * _point_bytes(study) > (free := folder.free_bytes()):
         raise InputError(
             f"{_estimate(plan, remaining)} {out} has {free / 1e9:,.1f} GB free. Take fewer steps, a "
-            "sample with --samples, or only the front and the best points with --keep front."
+            "sample with --samples, or only the front and the best points with --keep front. " + _EXACT
         )
     folder.begin(store, resumed)
     return _Begun(folder, store, resumed)

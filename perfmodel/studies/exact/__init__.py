@@ -1,0 +1,1 @@
+"""`optimize --exact`: the best of a whole grid, by branch and bound."""
