@@ -20,6 +20,7 @@ from typing import Any
 import perfmodel as pm
 from perfmodel import parts
 from perfmodel.presentable import Presentable
+from perfmodel.studies.exact.search import ExactResult
 from perfmodel.studies.fitting.run import Calibration
 from perfmodel.studies.fitting.suggest import Suggestion
 from perfmodel.studies.search.optimize import OptimizeResult
@@ -34,7 +35,7 @@ PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```\n", re.DOTALL | re.MULTILINE)
 SECTIONS: dict[str, list[Any]] = {
     "Chips and workloads": [pm.load_chip, pm.new_chip, pm.Chip, pm.workload, pm.Workload],
     "One design": [pm.predict, pm.Prediction, pm.interval, Interval, pm.explain, Explanation, pm.compare, Comparison],
-    "Many designs": [pm.sweep, SweepResult, pm.read_points, pm.optimize, OptimizeResult, pm.ParameterMap],
+    "Many designs": [pm.sweep, SweepResult, pm.read_points, pm.optimize, OptimizeResult, ExactResult, pm.ParameterMap],
     "Measurements": [pm.validate, Validation, pm.calibrate, Calibration, pm.suggest, Suggestion],
     "Parts, in perfmodel.parts": [getattr(parts, name) for name in parts.__all__],
     "Your own workloads and components": [

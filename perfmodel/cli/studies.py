@@ -83,7 +83,7 @@ def sweep(study: str, out: Path, as_json: bool, **options: Any) -> None:
 def optimize(study: str, out: Path, evaluations: str, seed: str, as_json: bool, **options: Any) -> None:
     """Find the best design of STUDY by its gradients, and say what its limits cost.
 
-    Ranges are bounds, and a list allows only its values. With --exact, it searches the grid by branch and bound instead.
+    Ranges are bounds, and a list allows only its values. --exact searches the grid by branch and bound instead.
     """
     from perfmodel.formats.values import assignments
     from perfmodel.report.study_summary import print_optimum

@@ -19,6 +19,7 @@ from perfmodel.formats.atomic import check_writable, replacing
 from perfmodel.report import units
 from perfmodel.report.fit_plot import draw_validation
 from perfmodel.report.views import is_one_design, leading_designs
+from perfmodel.studies.exact.search import ExactResult
 from perfmodel.studies.fitting.run import Calibration
 from perfmodel.studies.fitting.suggest import Suggestion
 from perfmodel.studies.search.optimize import OptimizeResult
@@ -139,7 +140,7 @@ def _narrowing(found: Suggestion, figure: Figure) -> None:
 
 
 @_draw.register
-def _designs(result: SweepResult | OptimizeResult, figure: Figure) -> None:
+def _designs(result: SweepResult | OptimizeResult | ExactResult, figure: Figure) -> None:
     if not (designs := leading_designs(result)):
         raise InputError("no design is feasible, so there is nothing to plot.")
     first, *others = result.objectives

@@ -54,7 +54,7 @@ def what_was_done(summary: Mapping[str, Any]) -> str:
     if "exact" not in summary:
         is_search = "evaluations" in summary
         return (
-            f"A search of {summary['evaluations']:,} evaluations."
+            f"An optimisation of {summary['evaluations']:,} evaluations."
             if is_search
             else f"A sweep of {summary['points']:,} designs."
         )

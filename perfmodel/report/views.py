@@ -17,8 +17,10 @@ from perfmodel.engine.prediction import Prediction
 from perfmodel.engine.program import RESOURCES
 from perfmodel.errors import InputError
 from perfmodel.report import units
+from perfmodel.report.study_summary import what_was_done
 from perfmodel.report.suggestion import suggestion_findings
 from perfmodel.report.terminal import PIPED_WIDTH, print_table
+from perfmodel.studies.exact.search import ExactResult
 from perfmodel.studies.fitting.records import HEADLINE_PARAMETERS
 from perfmodel.studies.fitting.run import Calibration
 from perfmodel.studies.fitting.suggest import Suggestion
@@ -214,16 +216,16 @@ def _suggestion(found: Suggestion) -> View:
     return View([*suggestion_findings(vars(found)), *found.notes], _as_columns(rows))
 
 
-def leading_designs(result: SweepResult | OptimizeResult) -> list[dict[str, Any]]:
-    return result.front or (result.best if isinstance(result, SweepResult) else result.designs)
+def leading_designs(result: SweepResult | OptimizeResult | ExactResult) -> list[dict[str, Any]]:
+    return result.front or (result.designs if isinstance(result, OptimizeResult) else result.best)
 
 
 @view_of.register
-def _designs(result: SweepResult | OptimizeResult) -> View:
+def _designs(result: SweepResult | OptimizeResult | ExactResult) -> View:
     if isinstance(result, SweepResult):
         title = f"Swept {result.points:,} designs, of which {result.feasible:,} are feasible."
     else:
-        title = f"Optimised in {result.evaluations:,} evaluations." + " No design is feasible." * (not result.feasible)
+        title = what_was_done(vars(result)) + " No design is feasible." * (not result.feasible)
     columns = _as_columns(leading_designs(result))
     paths = [name for name in columns if "." in name or name == "dies"]
     shown = [name for name in dict.fromkeys([*result.objectives, "bottleneck", *paths]) if name in columns]

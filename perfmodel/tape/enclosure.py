@@ -1,6 +1,6 @@
 """Turns a tape into one that bounds its results over a box of inputs, by interval arithmetic (Moore, 1966).
 
-A number has a lowest and a highest value, and a test whether it surely and whether it possibly holds. A bound that is NaN
+A number has a lowest and a highest value, and a test whether it surely and whether it possibly holds. A NaN bound
 says nothing, so that a comparison with it is never sure. Where a result itself may be NaN, both of its bounds are.
 The bounds use the tape's own float32 operations, which are monotonic, so they are not rounded outwards. Only sums that
 were rewritten and functions that were declared monotonic can pass them, by rounding errors.

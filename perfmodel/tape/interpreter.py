@@ -34,7 +34,7 @@ class Interpreter:
         return len(self._steps)
 
     def __call__(self, inputs: Sequence[Any], points: int | None = None) -> np.ndarray:
-        """Return the outputs as float32: a vector, or outputs by points. Each input is a float32 or a vector of them."""
+        """Return the outputs as float32: a vector, or outputs by points. Each input is a float32 or a vector."""
         with np.errstate(all="ignore"):
             if points is None:
                 return np.array(self._run(inputs, ON_SCALARS), np.float32)

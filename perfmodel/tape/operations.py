@@ -73,7 +73,7 @@ class Call(NamedTuple):
     signs: tuple[int, ...] | None = None
     """For a monotonic function, how it follows each argument: see `monotonic`."""
     pullback: Callable[[], Any] | None = None
-    """For one with a derivative of its own: gives the jaxpr from arguments and cotangents to the arguments' cotangents."""
+    """For one with a derivative of its own: gives the jaxpr from arguments and cotangents to theirs."""
 
 
 class Tape:
@@ -119,7 +119,7 @@ class Tape:
         return row
 
     def _simplified(self, kind: str, operands: Sequence[Row]) -> Row | None:
-        """Only a product with zero and a difference from itself can change a result, and only one that is not finite."""
+        """Only 0 x and x - x can change a result, and only where x is not finite."""
         constants, first, last = self.constants, operands[0], operands[-1]
         if first in constants and last in constants and operands[len(operands) // 2] in constants:
             if kind in TRANSPARENT:

@@ -40,7 +40,7 @@ class Incumbents:
         return np.vstack([designs[0], self._grid.listed_places(designs[1:])])
 
     def rule_out(self, hopes: Hopes, is_flat: np.ndarray) -> np.ndarray:
-        """Return which boxes surely hold nothing better. `is_flat` says where an objective is the same all over a box."""
+        """Return which boxes surely hold nothing better. `is_flat` marks an objective that no point changes."""
         with np.errstate(invalid="ignore"):
             ruled_out = ~hopes.may_fit | (hopes.limited - SLACK * np.abs(hopes.limited) > self._bounds).any(axis=0)
             ruled_out |= self._beaten(np.where(is_flat, hopes.costs, hopes.costs - SLACK * np.abs(hopes.costs)))
