@@ -14,7 +14,8 @@ from perfmodel.chips.chip import figures_of, origin_of
 from perfmodel.chips.software import work_kind_of
 from perfmodel.workloads import WORKLOADS
 
-_NOT_THE_MODEL = ("cli", "report", "measure", "studies/designs", "studies/results", "studies/search", "studies/sweep")
+_STUDIES = ("designs", "exact", "results", "search", "sweep")
+_NOT_THE_MODEL = ("cli", "report", "measure", *(f"studies/{each}" for each in _STUDIES))
 _ONLY_FOR = {
     "workloads/llm": ("llm-",),
     "formats/models": ("llm-",),

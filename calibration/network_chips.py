@@ -28,9 +28,9 @@ def from_sheet(name: str) -> pm.Chip:
 
 
 def _sheet(row: dict[str, str]) -> dict[str, Any]:
-    """GDDR5 stands in as GDDR6, and a capacity that is not given as 16 GiB."""
+    """A capacity that is not given is taken as 16 GiB."""
     rates = {unit: float(row[column]) for unit, column in _RATES.items() if row[column]}
-    memory = {"type": row["memory_type"].replace("GDDR5", "GDDR6"), "bandwidth_gb_s": float(row["mem_bw_gb_per_s"])}
+    memory = {"type": row["memory_type"], "bandwidth_gb_s": float(row["mem_bw_gb_per_s"])}
     return {
         "name": row["device"],
         "cores": int(row["cores"]),

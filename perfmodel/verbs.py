@@ -21,7 +21,7 @@ WorkloadLike = Workload | dict[str, Any] | str
 def predict(chip: ChipLike, workload: WorkloadLike) -> prediction.Prediction:
     """Predict how long a workload takes on a chip, and what limits it.
 
-    It is a pure function, so `jax.jit`, `grad` and `vmap` apply. The first call for a workload compiles it.
+    It is a pure function, so `jax.jit`, `grad` and `vmap` apply. Outside of those, it waits for no compiler.
 
     Args:
         chip: A `Chip`, or anything that `load_chip` takes. Load it first if you call this more than once.

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 from jax import Array
 
 from perfmodel.chips import budget, die_area
@@ -13,6 +12,7 @@ from perfmodel.components import power
 from perfmodel.components.cache import KIB
 from perfmodel.components.numerics import Scalar, larger, largest, smaller
 from perfmodel.components.sram import ACCUMULATOR_BYTES
+from perfmodel.tape.function import taped_with_labels
 
 
 class Need(NamedTuple):
@@ -72,14 +72,19 @@ def build_share(chip: Chip, die_mm2: Scalar, energy: Energy | None) -> Array:
     return largest(*(each.amount / each.most for each in needs(chip, die_mm2, energy).values()))
 
 
+@taped_with_labels
+def _needs_and_outer_edges(chip: Chip) -> tuple[list[tuple[str, Need]], Scalar]:
+    found = needs(chip, die_area.die_area_mm2(chip), None if chip.power is None else Energy(chip))
+    return list(found.items()), 1.0 if chip.dram is None else budget.outer_edges_of(chip)
+
+
 def unbuildable(chip: Chip) -> list[str]:
     """A sentence for each way in which a concrete chip cannot be made."""
     if chip.area is None:
         return []
-    die_mm2 = die_area.die_area_mm2(chip := jax.device_get(chip))  # NumPy's arithmetic needs no compiling
-    energy = None if chip.power is None else Energy(chip)
-    broken = {name: each for name, each in needs(chip, die_mm2, energy).items() if each.amount / each.most > 1}
+    found, outer_edges = _needs_and_outer_edges(chip)
+    broken = {name: each for name, each in found if each.amount / each.most > 1}
     sentences = {name: each.sentence.format(float(each.amount), float(each.most)) for name, each in broken.items()}
-    if "edge" in broken and chip.dram is not None and budget.outer_edges_of(chip) < 1:
+    if "edge" in broken and outer_edges < 1:
         sentences["edge"] = f"In a grid of {float(chip.dies):g} dies, those inside have no outer edge for their DRAM."
     return list(sentences.values())

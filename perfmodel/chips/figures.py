@@ -9,6 +9,7 @@ from perfmodel.chips.machine import units_of
 from perfmodel.components import cache, compute, dram, issue, sram, ucie
 from perfmodel.components.dtypes import DTYPE_NAMES
 from perfmodel.components.numerics import Scalar
+from perfmodel.tape.function import Taped
 
 
 def totals(chip: Chip) -> dict[str, Scalar]:
@@ -45,6 +46,10 @@ def totals(chip: Chip) -> dict[str, Scalar]:
             "d2d_edge_mm": ucie.edge_mm(chip.d2d),
         }
     return figures | _budget_totals(chip)
+
+
+totals_on_host = Taped(totals)
+"""For a concrete chip, with nothing to compile."""
 
 
 def _budget_totals(chip: Chip) -> dict[str, Scalar]:

@@ -7,6 +7,9 @@ from perfmodel.chips.model_version import MODEL_VERSION, UNSTATED_MODEL_VERSION
 
 Span = tuple[float, float]
 
+ELECTRICAL = ("power_w", "energy_j")
+"""Metrics that are measured beside the time, or in its place."""
+
 
 @dataclass(frozen=True)
 class TableRecord:

@@ -206,4 +206,6 @@ def plain_number(leaf: Any) -> float:
 
 
 def _as_leaf(value: Any) -> jax.Array | None:
+    if type(value) in (int, float):  # converting it in JAX would compile a program
+        return jax.device_put(np.asarray(value, jax.dtypes.canonicalize_dtype(float)))
     return None if value is None else jnp.asarray(value, dtype=float)

@@ -154,7 +154,7 @@ def _eighth_norm_jvp(times: tuple[Array, ...], tangents: tuple[Array, ...]) -> t
 
 
 @monotonic(RISES, RISES, FALLS)
-def overlapped(first: Array, second: Array, exponent: Scalar) -> Array:
+def overlapped(first: Scalar, second: Scalar, exponent: Scalar) -> Array:
     """(a^p + b^p)^(1/p): two activities in turn at p = 1, and perfectly overlapped as p grows.
 
     Either time may be zero.

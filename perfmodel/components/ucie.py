@@ -1,5 +1,6 @@
 """A UCIe die-to-die link, set from the specification. No measurement of UCIe silicon stands behind it."""
 
+import itertools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -7,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from perfmodel.components.fields import choice, quantity
-from perfmodel.components.numerics import Scalar, larger, smooth_max, whole_steps
+from perfmodel.components.numerics import Scalar, larger, smaller, smooth_max, whole_steps
 from perfmodel.components.part import Part
 
 
@@ -160,4 +161,9 @@ def edge_mm(link: Ucie) -> Array:
 
 
 def _at_lane_rate(link: Ucie, targets: dict[int, float]) -> Array:
-    return jnp.interp(link.lane_rate_gbps, np.array(list(targets), dtype=float), np.array(list(targets.values())))
+    """Interpolate linearly, and hold the ends. It is a sum of ramps, as a traced index would be slow to bound."""
+    found: Scalar = next(iter(targets.values()))
+    for (slow, first), (fast, second) in itertools.pairwise(targets.items()):
+        if second != first:
+            found += (second - first) / (fast - slow) * (smaller(larger(link.lane_rate_gbps, slow), fast) - slow)
+    return jnp.asarray(found, float)

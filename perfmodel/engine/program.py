@@ -271,6 +271,10 @@ class Workload(eqx.Module):
         """Return, as exact integers, the counts that float32 would round, such as a model's parameters."""
         return {}
 
+    def most_missing_s(self, chip: Chip, time_s: float) -> float:
+        """Return how much longer than `time_s` the parts of this work that the model does not know could make it."""
+        return 0.0
+
     def regime(self) -> dict[str, str]:
         """Classes of arguments that the model meets so differently that each has a scatter of its own."""
         return {}

@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 
 from perfmodel.chips.chip import Chip, as_it_performs
 from perfmodel.components.fields import plain_number
 from perfmodel.engine.program import COMMAND_KINDS, Workload
 from perfmodel.engine.run import Run, Step, run_program
+from perfmodel.tape.function import taped_with_labels
 
 
 class TimedCommand(NamedTuple):
@@ -53,7 +53,7 @@ def timeline(chip: Chip, workload: Workload) -> list[TimedBlock]:
     return timed
 
 
-@eqx.filter_jit
+@taped_with_labels
 def _outlined(chip: Chip, workload: Workload) -> tuple[list[Any], Run]:
     """What the host needs of each block, without its operators, and the run."""
     program = workload.lower(chip := as_it_performs(chip))

@@ -1,6 +1,7 @@
 """Builds a workload from its name and arguments."""
 
 import dataclasses
+import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,27 +11,21 @@ import jax
 from perfmodel.components.fields import Quantity, plain_number, required, specs
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unknown, unknown_name
-from perfmodel.formats.amdgpu.assembly import load_kernel
-from perfmodel.formats.amdgpu.reuse_histogram import load_histogram
-from perfmodel.formats.models.model_config import load_model
-from perfmodel.formats.models.operator_list import checked_operators, load_operators
-from perfmodel.formats.networks.network_file import captured_network, load_network
 from perfmodel.formats.plugins import load_plugins
-from perfmodel.formats.traces.noc_trace import load_trace
-from perfmodel.formats.traces.transfer_list import load_transfers
 from perfmodel.formats.values import read_values
 from perfmodel.workloads import WORKLOADS
 
-# For a field that is neither a number nor a choice: the arguments that can fill it, and how each is read.
-_READERS: dict[str, dict[str, Any]] = {
-    "model": {"model": load_model},
-    "network": {"file": load_network, "function": captured_network},
-    "operators": {"file": load_operators, "operators": lambda entries, beside: checked_operators(entries)},
-    "transfers": {"file": load_transfers, "transfers": load_transfers},
-    "events": {"file": load_trace},
-    "code": {"file": load_kernel},
-    "reuse": {"reuse": load_histogram},
+_READERS = {
+    "model": {"model": "models.model_config:load_model"},
+    "network": {"file": "networks.network_file:load_network", "function": "networks.network_file:captured_network"},
+    "operators": {"file": "models.operator_list:load_operators", "operators": "models.operator_list:given_operators"},
+    "transfers": dict.fromkeys(("file", "transfers"), "traces.transfer_list:load_transfers"),
+    "events": {"file": "traces.noc_trace:load_trace"},
+    "code": {"file": "amdgpu.assembly:load_kernel"},
+    "reuse": {"reuse": "amdgpu.reuse_histogram:load_histogram"},
 }
+"""For a field that is neither a number nor a choice: the arguments that can fill it, and the function in `formats`
+that reads each. It is imported when it is first needed."""
 _READER_OPTIONS = {"code": ("kernel",), "network": ("inputs", "dims")}
 """Further arguments that a field's reader takes."""
 
@@ -109,7 +104,8 @@ def build_workload(
             elif given:
                 options = {key: arguments[key] for key in _READER_OPTIONS.get(field, ()) if key in arguments}
                 folder = (folders or {}).get(given[0], beside)
-                fields[field] = ways[given[0]](arguments[given[0]], folder, **options)
+                read = pkgutil.resolve_name(f"perfmodel.formats.{ways[given[0]]}")
+                fields[field] = read(arguments[given[0]], folder, **options)
         if missing := [_argument_name(field) for field in required(kind) if field not in fields]:
             raise InputError(f"missing {', '.join(missing)}. Give {' '.join(f'{key}=...' for key in missing)}")
         open_defaults = {name for name in known if kind.__dataclass_fields__[name].default is None}
@@ -139,7 +135,7 @@ def arguments_of(work: Workload) -> dict[str, Any]:
     }
 
 
-def _readers_of(kind: type[Workload]) -> dict[str, dict[str, Any]]:
+def _readers_of(kind: type[Workload]) -> dict[str, dict[str, str]]:
     undeclared = (field.name for field in dataclasses.fields(kind) if field.name not in specs(kind))
     return {name: _READERS[name] for name in undeclared if name in _READERS}
 

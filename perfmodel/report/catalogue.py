@@ -4,12 +4,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import jax
-
 from perfmodel.chips.buildability import unbuildable
 from perfmodel.chips.chip import PARAMETERS, Chip, figures_of, ignored_terms, origin_of
 from perfmodel.chips.design_choices import DESIGN_CHOICES, PROPERTIES
-from perfmodel.chips.figures import totals
+from perfmodel.chips.figures import totals_on_host
 from perfmodel.chips.fit_record import refit_advice
 from perfmodel.chips.origin import LEFT_OUT
 from perfmodel.chips.retired_terms import RETIRED
@@ -89,7 +87,7 @@ def _usage(name: str, argument: Mapping[str, Any]) -> str:
 def chip_sheet(chip: Chip) -> dict[str, Any]:
     origin = origin_of(chip)
     parameters, choices = {}, {}
-    found = {name: plain_number(value) for name, value in jax.jit(totals)(chip).items()}
+    found = {name: plain_number(value) for name, value in totals_on_host(chip).items()}
     for path, figure in figures_of(chip).items():
         spec = PARAMETERS[path]
         entry: dict[str, Any] = {"value": figure.value, "source": figure.source, "note": figure.note}

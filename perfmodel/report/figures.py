@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from perfmodel.chips.chip import Chip, origin_of
-from perfmodel.chips.figures import totals
+from perfmodel.chips.figures import totals_on_host
 from perfmodel.engine.prediction import Prediction
 from perfmodel.errors import InputError
 from perfmodel.formats.atomic import check_writable, replacing
@@ -82,7 +82,7 @@ def _draw(thing: Any, figure: Figure) -> None:
 
 @_draw.register
 def _roofline(chip: Chip, figure: Figure) -> None:
-    found = {name: float(each) for name, each in jax.jit(totals)(chip).items()}
+    found = {name: float(each) for name, each in totals_on_host(chip).items()}
     peaks = {name.removesuffix("_peak_tflops"): each for name, each in found.items() if name.endswith("_peak_tflops")}
     if not peaks:
         raise InputError("a chip's plot is its roofline, which needs [compute].")

@@ -16,12 +16,10 @@ from perfmodel.formats.atomic import check_writable
 from perfmodel.report import units
 from perfmodel.report.network import plot_roofline, print_layers
 from perfmodel.report.noc_grid import print_noc_loads
-from perfmodel.report.schedule_files import write_schedule
 from perfmodel.report.shader import print_cache_levels, print_shader
 from perfmodel.report.terminal import console, print_inputs, print_notes, print_outcome, print_table
 from perfmodel.studies.whatif.context import context, outcome, under_measured_software
 from perfmodel.studies.whatif.interval import interval
-from perfmodel.workloads.networks.graph import Graph
 
 MOST_OPERATORS_SHOWN = 24
 MOST_ASSUMPTIONS_SHOWN = 5
@@ -77,7 +75,7 @@ def prediction_report(
     chip: Chip, workload: Workload, *, commands: bool = False, trace: Path | None = None, plot: Path | None = None
 ) -> dict[str, Any]:
     if plot is not None:
-        if not isinstance(workload, Graph):
+        if workload.name != "graph":
             raise InputError("--plot draws a network's layers on the roofline, so it needs the workload graph.")
         check_writable(plot, ".png")
     prediction = predict_on_host(chip, workload)
@@ -102,6 +100,8 @@ def prediction_report(
             f"With the software measured on this chip (--software {profile}), it takes {units.duration(time_s)}."
         )
     if trace is not None:
+        from perfmodel.report.schedule_files import write_schedule
+
         report |= write_schedule(chip, workload, trace)
     if plot is not None:
         plot_roofline(report, plot)

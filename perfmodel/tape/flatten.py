@@ -109,7 +109,7 @@ def _planned(jaxpr: Any, consts: Sequence[Any]) -> _Plan:
     constants = [*consts, *(each.val for each in literals)]
     held = [*jaxpr.constvars, *literals]
     slots = {id(var): slot for slot, var in enumerate([*held, *jaxpr.invars])}
-    steps, length, free = [], sum(math.prod(each.aval.shape) for each in held), len(held) + len(jaxpr.invars)
+    steps, length, free = [], sum(math.prod(each.shape) for each in _avals(held)), len(held) + len(jaxpr.invars)
     for equation in jaxpr.eqns:
         apply, own_length = _rule(jaxpr, equation)
         steps.append(_Step(apply, [slots[id(each)] for each in equation.invars], equation.primitive.multiple_results))
@@ -146,6 +146,8 @@ def _rule(enclosing: Any, equation: Any) -> tuple[Callable[..., Any], int]:
     if name == "scan":
         plan = _plan(params["jaxpr"])
         return _scan_rule(plan, equation), plan.length * params["length"]
+    if name == "device_put":
+        return (lambda tape, *operands: list(operands)), 1
     if not equation.outvars or equation.effects:
         raise NotTapeableError(f"the primitive {name}")
     _check_type(result := equation.outvars[0].aval)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
 
@@ -114,3 +115,26 @@ class Taped:
             if len(self._traced) > _KEPT_SIGNATURES:
                 del self._traced[next(iter(self._traced))]
         return traced, leaves
+
+
+@jax.tree_util.register_static
+class _Labels:
+    def __init__(self, tree: Any) -> None:
+        self.tree = tree
+
+
+def taped_with_labels(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `Taped` for a function whose results also hold names and Python's numbers, as `eqx.filter_jit` allows."""
+
+    def parted(*arguments: Any) -> tuple[Any, _Labels]:
+        arrays, others = eqx.partition(function(*arguments), eqx.is_array)
+        return arrays, _Labels(others)
+
+    taped = Taped(parted)
+
+    @functools.wraps(function)
+    def joined(*arguments: Any) -> Any:
+        arrays, labels = taped(*arguments)
+        return eqx.combine(arrays, labels.tree)
+
+    return joined

@@ -20,7 +20,7 @@ class Interpreter:
         slots = {row: slot for slot, row in enumerate([*tape.inputs, *tape.constants])}
         last_use = {operand: row for row in rows for operand in tape.operations[row][1:]}
         last_use |= dict.fromkeys([*slots, *tape.outputs], -1)
-        self._steps, free, size = [], list[int](), len(slots)
+        self._steps, free, size = list[tuple[Any, ...]](), list[int](), len(slots)
         for row in rows:
             kind, *operands = tape.operations[row]
             places = [slots[each] for each in operands]

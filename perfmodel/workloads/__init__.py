@@ -1,55 +1,47 @@
 """Workloads. Each is a module of arguments that lowers to commands, and one line here."""
 
-from perfmodel.engine.program import Workload
-from perfmodel.workloads.kernels.attention import AttentionDecode, AttentionLatent, AttentionPrefill
-from perfmodel.workloads.kernels.collective import Collective, TokenExchange
-from perfmodel.workloads.kernels.gemm import Gemm
-from perfmodel.workloads.kernels.moe import Moe
-from perfmodel.workloads.kernels.operators import Operators
-from perfmodel.workloads.llm.requests import LlmBatch
-from perfmodel.workloads.llm.serving import LlmServing
-from perfmodel.workloads.llm.step import LlmStep
-from perfmodel.workloads.llm.training import LlmTraining
-from perfmodel.workloads.networks.conv import Conv
-from perfmodel.workloads.networks.graph import Graph
-from perfmodel.workloads.noc.burst import NocBurst
-from perfmodel.workloads.noc.flows import NocFlows
-from perfmodel.workloads.noc.pattern import NocPattern
-from perfmodel.workloads.noc.trace import NocTrace
-from perfmodel.workloads.probes.d2d_transfer import D2dTransfer
-from perfmodel.workloads.probes.memory import BulkRead, LoadedLatency, Stream
-from perfmodel.workloads.probes.pointer_chase import PointerChase
-from perfmodel.workloads.shader.mix import InstructionMix, Roofline
-from perfmodel.workloads.shader.shader import Shader
+import pkgutil
+from collections import UserDict
+from typing import Any
 
-WORKLOADS: dict[str, type[Workload]] = {
-    kind.name: kind
-    for kind in (
-        LlmStep,
-        LlmBatch,
-        LlmServing,
-        LlmTraining,
-        Graph,
-        Gemm,
-        Conv,
-        AttentionPrefill,
-        AttentionDecode,
-        AttentionLatent,
-        Moe,
-        Collective,
-        TokenExchange,
-        BulkRead,
-        Stream,
-        LoadedLatency,
-        PointerChase,
-        Roofline,
-        InstructionMix,
-        Shader,
-        NocBurst,
-        NocFlows,
-        NocTrace,
-        NocPattern,
-        D2dTransfer,
-        Operators,
-    )
-}
+from perfmodel.engine.program import Workload
+
+
+class _ImportedOnUse(UserDict[str, Any]):
+    """Classes by name, each given as itself or as MODULE:CLASS. Importing them all would slow every command."""
+
+    def __getitem__(self, name: str) -> type[Workload]:
+        entry = self.data[name]
+        return pkgutil.resolve_name(f"{__name__}.{entry}") if isinstance(entry, str) else entry
+
+
+WORKLOADS = _ImportedOnUse(
+    {
+        "llm-step": "llm.step:LlmStep",
+        "llm-batch": "llm.requests:LlmBatch",
+        "llm-serving": "llm.serving:LlmServing",
+        "llm-training": "llm.training:LlmTraining",
+        "graph": "networks.graph:Graph",
+        "gemm": "kernels.gemm:Gemm",
+        "conv": "networks.conv:Conv",
+        "attention-prefill": "kernels.attention:AttentionPrefill",
+        "attention-decode": "kernels.attention:AttentionDecode",
+        "attention-latent": "kernels.attention:AttentionLatent",
+        "moe": "kernels.moe:Moe",
+        "collective": "kernels.collective:Collective",
+        "expert-exchange": "kernels.collective:TokenExchange",
+        "bulk-read": "probes.memory:BulkRead",
+        "stream": "probes.memory:Stream",
+        "loaded-latency": "probes.memory:LoadedLatency",
+        "pointer-chase": "probes.pointer_chase:PointerChase",
+        "roofline": "shader.mix:Roofline",
+        "instruction-mix": "shader.mix:InstructionMix",
+        "shader": "shader.shader:Shader",
+        "noc-burst": "noc.burst:NocBurst",
+        "noc-flows": "noc.flows:NocFlows",
+        "noc-trace": "noc.trace:NocTrace",
+        "noc-pattern": "noc.pattern:NocPattern",
+        "d2d-transfer": "probes.d2d_transfer:D2dTransfer",
+        "operators": "kernels.operators:Operators",
+    }
+)

@@ -3,7 +3,7 @@
 import math
 
 from perfmodel.chips import budget, die_area
-from perfmodel.chips.figures import totals
+from perfmodel.chips.figures import totals_on_host
 from perfmodel.chips.sheets.draft import Draft, around
 
 RETICLE_MM2 = 858
@@ -62,7 +62,7 @@ def _add_power_limit(draft: Draft) -> None:
     if draft.sheet.tdp_w is not None:
         draft.state(path, draft.sheet.tdp_w, "tdp_w")
     elif path in draft.like_figures:
-        growth = float(totals(draft.chip())["peak_power_w"] / totals(draft.like)["peak_power_w"])
+        growth = float(totals_on_host(draft.chip())["peak_power_w"] / totals_on_host(draft.like)["peak_power_w"])
         limit_w = float(draft.like_figures[path].value) * growth
         draft.assume(path, limit_w, around(limit_w, 1.6), f"the same share of the peak power as on {draft.like_name}")
 
@@ -71,7 +71,7 @@ def _hold_to_the_limit(draft: Draft) -> None:
     """A chip that is sold at a low power does not leak, or feed its memory, like a large GPU."""
     if draft.sheet.tdp_w is None:
         return
-    parts_w = totals(draft.chip())
+    parts_w = totals_on_host(draft.chip())
     shares = {"static": ("static_w_per_mm2", _MOST_STATIC_SHARE), "dram": ("dram_pj_per_bit", _MOST_DRAM_SHARE)}
     for part, (name, share) in shares.items():
         if (excess := float(parts_w.get(f"peak_power_w.{part}", 0)) / (share * draft.sheet.tdp_w)) > 1:

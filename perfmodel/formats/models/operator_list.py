@@ -98,3 +98,8 @@ def _in_order(needs: dict[str, list[str]]) -> list[str]:
         order.append(heapq.heappop(ready)[1])
         sorter.done(order[-1])
     return order
+
+
+def given_operators(entries: Any, beside: Path) -> Any:
+    """Read a list that is given in place of a file, and so has no use for the folder."""
+    return checked_operators(entries)

@@ -5,14 +5,13 @@ from collections.abc import Callable, Collection, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
+from perfmodel.chips.fit_record import ELECTRICAL
 from perfmodel.errors import InputError, quoted, unknown_name
 from perfmodel.formats.tables.table import Table, column_name
 from perfmodel.formats.units import Dimension, Unit, split_unit, words_of
 
 OPERATION_RATES = {"tflops": 1e12, "throughput_gop_s": 1e9}
 """One quantity, which workloads report under either name, and the operations a second in each one's unit."""
-ELECTRICAL = ("power_w", "energy_j")
-"""Measured beside the time, or in its place."""
 FIRST_TOKEN = "ttft_ms"
 OWN_SCATTER = (*ELECTRICAL, FIRST_TOKEN)
 """Metrics beside the time, each of which has errors of its own."""

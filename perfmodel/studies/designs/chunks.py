@@ -1,14 +1,14 @@
 """Chooses how many designs one compiled call evaluates, from the memory that the call needs."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from jax.extend.core import Jaxpr, jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
 from jax.stages import Compiled, Traced
 
-from perfmodel.engine.compiling import for_many_designs
+from perfmodel.tape.fallback import QUICK_TO_COMPILE
 
 CPU_CHUNK_POINTS = 2**15
 """Enough to hide the cost of a call; larger chunks were no faster."""
@@ -18,6 +18,8 @@ CPU_CHUNK_BYTES = 2**28
 """Working memory of one call."""
 ACCELERATOR_FACTOR = 8
 """An accelerator takes so many times the points, in so many times the memory."""
+FEW_POINTS = 2**12
+"""A sweep of no more than this waits only for the compiler."""
 _ARRAYS_AT_ONCE = 32
 """A guess at how many of its largest arrays a call holds together. A poor guess costs a second compilation."""
 
@@ -26,6 +28,14 @@ class Chunk(NamedTuple):
     points: int
     compiled: Compiled
     working_bytes: int
+
+
+def compiler_options(points: int) -> dict[str, Any]:
+    """Every core already has a call of its own, so splitting a loop between them would only add waits."""
+    if jax.default_backend() != "cpu":
+        return {}
+    for_many = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    return QUICK_TO_COMPILE if points <= FEW_POINTS else for_many
 
 
 def compile_chunk(trace: Callable[[int], Traced], most_points: int, block_points: int | None = None) -> Chunk:
@@ -44,15 +54,15 @@ def compile_chunk(trace: Callable[[int], Traced], most_points: int, block_points
         guessed_bytes = _ARRAYS_AT_ONCE * _largest_array_bytes(dce_jaxpr(program, [True] * len(program.outvars))[0])
     if guessed_bytes > allowed_bytes:
         traced = trace(points := max(min(points, block_points) * allowed_bytes // guessed_bytes, 1))
-    chunk = _compiled(traced, points)
+    chunk = _compiled(traced, points, options := compiler_options(most_points))
     if chunk.working_bytes > allowed_bytes and points > 1:
         points = max(min(points, block_points) * allowed_bytes // chunk.working_bytes, 1)
-        chunk = _compiled(trace(points), points)
+        chunk = _compiled(trace(points), points, options)
     return chunk
 
 
-def _compiled(traced: Traced, points: int) -> Chunk:
-    compiled = traced.lower().compile(for_many_designs())
+def _compiled(traced: Traced, points: int, options: dict[str, Any]) -> Chunk:
+    compiled = traced.lower().compile(options)
     memory = compiled.memory_analysis()
     return Chunk(points, compiled, memory.temp_size_in_bytes + memory.output_size_in_bytes if memory else 0)
 

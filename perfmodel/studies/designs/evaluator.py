@@ -13,8 +13,7 @@ from jax import Array
 from jax.stages import Traced
 
 from perfmodel.components.numerics import computed_once
-from perfmodel.engine.compiling import for_many_designs
-from perfmodel.studies.designs.chunks import CPU_BLOCK_POINTS, compile_chunk
+from perfmodel.studies.designs.chunks import CPU_BLOCK_POINTS, compile_chunk, compiler_options
 from perfmodel.studies.designs.layout import RowLayout, Values, laid_out
 from perfmodel.studies.designs.space import FullGrid, Space
 from perfmodel.studies.designs.study import VERDICTS, Variant
@@ -39,7 +38,7 @@ class Evaluator:
         chunk = compile_chunk(lambda points: self._trace(points, first_device), space.points, self._block_points)
         self._chunk_points = self._row_count * self._layout.row.points
         self._compiled = [chunk.compiled] + [
-            self._trace(chunk.points, device).lower().compile(for_many_designs())
+            self._trace(chunk.points, device).lower().compile(compiler_options(space.points))
             for device in other_devices[: (space.points - 1) // self._chunk_points]
         ]
         self._room = threading.Semaphore(max(WORKING_BYTES // max(chunk.working_bytes, 1), len(self._compiled)))

@@ -124,7 +124,7 @@ def axes_of_results(results: Callable[[Values], list[Array]], paths: Sequence[st
 
 
 def _traced(outcome: Callable[[Values], Any], paths: Sequence[str]) -> tuple[list[Axes], Counter[Axes]]:
-    program = jax.make_jaxpr(lambda *values: outcome(dict(zip(paths, values, strict=True))))(*jnp.ones(len(paths)))
+    program = jax.make_jaxpr(lambda *values: outcome(dict(zip(paths, values, strict=True))))(*np.ones(len(paths)))
     return _followed(program.jaxpr, [frozenset({path}) for path in paths])
 
 

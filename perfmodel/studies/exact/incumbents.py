@@ -61,7 +61,7 @@ class Incumbents:
             return costs[0] > (own[0, -1] if own.shape[1] >= self._kept else np.inf)
         if len(own) == 2:  # the front is a staircase, so only one design can be the rival
             rival = own[:, np.maximum(np.searchsorted(own[0], costs[0], "right") - 1, 0)]
-            return (rival <= costs).all(axis=0) & (rival < costs).any(axis=0)
+            return np.logical_and((rival <= costs).all(axis=0), (rival < costs).any(axis=0))
         open_rows, blocks = np.arange(costs.shape[1]), -(-own.shape[1] // _RIVALS_AT_ONCE)
         for rivals in (own[:, block::blocks, None] for block in range(blocks)):
             left = costs[:, None, open_rows]

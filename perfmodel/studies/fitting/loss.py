@@ -105,7 +105,8 @@ class TapedTerm:
             with np.errstate(all="ignore"):
                 parts.append((_cauchy(residuals, slopes, own_weights, scale, np), residuals, slopes[0]))
         sums, *per_row = zip(*parts, strict=True)
-        return Linearised(Local(*map(sum, zip(*sums, strict=True))), *(np.concatenate(e, axis=1) for e in per_row))
+        joined: list[Any] = [np.concatenate(each, axis=1) for each in per_row]
+        return Linearised(jax.tree.map(lambda *each: sum(each), *sums), *joined)
 
 
 class Problem(eqx.Module):

@@ -6,10 +6,10 @@ import numpy as np
 
 from perfmodel.chips.budget import is_budget
 from perfmodel.chips.chip import QUANTITIES, figures_in_use
+from perfmodel.chips.fit_record import ELECTRICAL
 from perfmodel.chips.origin import LEFT_OUT
 from perfmodel.chips.software import work_kind_of
 from perfmodel.chips.successors import path_in_use
-from perfmodel.formats.tables.measured_column import ELECTRICAL
 from perfmodel.studies.fitting.unknowns import Unknown
 from perfmodel.studies.validation.batches import Batch
 from perfmodel.studies.whatif.interval import LogTimes

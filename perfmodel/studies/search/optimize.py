@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 import jax
 import numpy as np
@@ -72,6 +72,16 @@ class OptimizeResult(Presentable):
     """The columns that the goal minimises or maximises."""
 
 
+@overload
+def optimize(
+    study: PathLike | Mapping[str, Any], out: PathLike | None = None, *,
+    evaluations: int = ..., seed: int = ..., overwrite: bool = ..., uncertainty: bool = ...,
+) -> OptimizeResult: ...  # fmt: skip
+@overload
+def optimize(
+    study: PathLike | Mapping[str, Any], out: PathLike | None = None, *,
+    overwrite: bool = ..., uncertainty: bool = ..., exact: Literal[True], seconds: float | None = ...,
+) -> ExactResult: ...  # fmt: skip
 @interruptible()
 def optimize(
     study: PathLike | Mapping[str, Any],

@@ -12,12 +12,13 @@ import numpy as np
 from jax import Array
 
 from perfmodel.chips.chip import PARAMETERS, Chip, component_of, leaves_by_path, origin_of
+from perfmodel.chips.fit_record import ELECTRICAL
 from perfmodel.components.fields import plain_number, specs
 from perfmodel.engine.prediction import Prediction, predict_trusted
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError, located, quoted
 from perfmodel.formats.chips.profile_file import copied_profile, profile_for_framework, with_software
-from perfmodel.formats.tables.measured_column import ELECTRICAL, FIRST_TOKEN, OPERATION_RATES, Target
+from perfmodel.formats.tables.measured_column import FIRST_TOKEN, OPERATION_RATES, Target
 from perfmodel.formats.tables.measurements import FRAMEWORK, Measurements, frameworks
 from perfmodel.studies.validation.graph_batches import graph_rows, stacked_graphs
 from perfmodel.studies.validation.harnesses import harness_arguments

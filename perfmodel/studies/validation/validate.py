@@ -68,7 +68,7 @@ def validate_rows(chip: Chip, data: Measurements, *, by_framework: bool) -> Vali
         compared = compare(block.chip, block.rows)
         results.log_ratio[block.places] = compared.log_ratio
         results.roofline_log_ratio[block.places] = compared.roofline_log_ratio
-        lead = compared.lead_of_roofline
+        lead = np.asarray(compared.lead_of_roofline)
         results.below[block.places], results.above[block.places] = batch_widths(block).below_and_above(lead)
     for batch in batches:
         notes += ignored_terms(batch.chip, batch.rows.columns)

@@ -27,7 +27,6 @@ from perfmodel.presentable import Presentable
 from perfmodel.studies.whatif.transfer import distance_from_data, transfer_width
 from perfmodel.studies.whatif.trust import matching_record, outside_calibration, provenance_notes, scatter_of
 from perfmodel.studies.whatif.variants import Setting, log_times_of
-from perfmodel.workloads.networks.graph import Graph
 
 Z_90 = 1.645
 """Nine in ten normal values lie within this many standard deviations."""
@@ -123,7 +122,7 @@ def interval(chip: Chip, workload: Workload) -> Interval:
     scatter, fit, assumptions = (
         float(np.expm1(width)) for width in (found.scatter, found.fit, np.sqrt(found.assumed_squares[1]))
     )
-    missing_s = workload.most_missing_s(chip, time_s) if isinstance(workload, Graph) else 0.0
+    missing_s = workload.most_missing_s(chip, time_s)
     low_s, high_s = time_s * float(np.exp(-below)), (time_s + missing_s) * float(np.exp(above))
     return Interval(
         time_s, low_s, high_s, scatter, fit, assumptions, widest,

@@ -5,12 +5,11 @@ from statistics import median
 
 from perfmodel.chips.budget import is_budget
 from perfmodel.chips.chip import Chip, figures_in_use, figures_of, origin_of
-from perfmodel.chips.fit_record import FitRecord, Span, TableRecord, refit_advice
+from perfmodel.chips.fit_record import ELECTRICAL, FitRecord, Span, TableRecord, refit_advice
 from perfmodel.chips.origin import LEFT_OUT
 from perfmodel.chips.software import work_kind_of
 from perfmodel.engine.program import Workload
 from perfmodel.formats.arguments import arguments_of
-from perfmodel.formats.tables.measured_column import ELECTRICAL
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX
 
 _ROUNDING = 1e-5

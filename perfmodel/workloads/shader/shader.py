@@ -20,6 +20,7 @@ from perfmodel.engine.shader.timings import Addressing
 from perfmodel.engine.shader.wave_plan import wave_plan
 from perfmodel.engine.shader.wave_schedule import NUMBERED_LOOPS, WaveSchedule
 from perfmodel.errors import InputError
+from perfmodel.tape.function import taped_with_labels
 from perfmodel.workloads.common import count, data_placement, size_kib, thread_count
 from perfmodel.workloads.shader import occupancy_advice, wave_timeline
 from perfmodel.workloads.shader.foreign_code import foreign_code_notes
@@ -129,7 +130,7 @@ class Shader(Workload):
         return [loop.number for loop, _ in loops.loops_in(wave_plan(self.code).body)]
 
 
-@eqx.filter_jit
+@taped_with_labels
 def _for_details(chip: Chip, shader: Shader) -> tuple[Pool, WaveSchedule]:
     timed = timed_wave(chip, shader.demand(chip))
     return timed.pool, timed.schedule
