@@ -69,15 +69,14 @@ class Supply(NamedTuple):
     at_zero: Scalar
     per_ghz: Scalar
     least: Scalar
-    least_ns_per_nj: Scalar
-    """1 / what the limit leaves for work at the least supply."""
+    most_static_share: Scalar
+    """Of the limit. Leakage beyond it would leave nothing for work, even at the least supply."""
 
 
 def supply(power: Power, limit_w: Scalar, nominal_static_w: Scalar) -> Supply:
-    least = power.least_supply_share
-    static_w = smaller(nominal_static_w, (1 - LEAST_FREE_SHARE) * limit_w / least)
-    per_ghz = power.supply_slope / power.nominal_clock_ghz
-    return Supply(limit_w, static_w, 1 - power.supply_slope, per_ghz, least, 1 / (limit_w - static_w * least))
+    at_zero, per_ghz = 1 - power.supply_slope, power.supply_slope / power.nominal_clock_ghz
+    least = larger(at_zero, power.least_supply_share)
+    return Supply(limit_w, nominal_static_w, at_zero, per_ghz, least, (1 - LEAST_FREE_SHARE) / least)
 
 
 def least_time_ns(supply: Supply, core_nj: Scalar, other_nj: Scalar, cycles: Scalar) -> Array:
@@ -93,20 +92,21 @@ def least_time_ns(supply: Supply, core_nj: Scalar, other_nj: Scalar, cycles: Sca
     return _monotonic_time_ns(supply._replace(per_ghz=0.0), *amounts)
 
 
-@monotonic(FALLS, RISES, EITHER, EITHER, EITHER, RISES)
+@monotonic(FALLS, RISES, EITHER, EITHER, EITHER, EITHER, RISES)
 def _monotonic_time_ns(supply: Supply, core_nj: Array, other_nj: Array, slope: Array) -> Array:
     """The exact root is monotonic. That its approximation is too has been tested, and not proved."""
-    return _least_time_ns(supply, core_nj, other_nj, slope)
+    static_w = smaller(supply.static_w, supply.most_static_share * supply.limit_w)
+    return _least_time_ns(supply._replace(static_w=static_w), core_nj, other_nj, slope)
 
 
 @jax.custom_jvp
 def _least_time_ns(supply: Supply, core_nj: Array, other_nj: Array, slope: Array) -> Array:
     """The supply is v = at_zero + slope / T."""
-    limit_w, static_w, at_zero, _, least, least_ns_per_nj = supply
+    limit_w, static_w, at_zero, _, least, _ = supply
     free_w = larger(limit_w - static_w * at_zero, LEAST_FREE_SHARE * limit_w)
     linear = core_nj * (2 * at_zero - 1) + other_nj + static_w * slope
     # In units of the time at the least supply, which keeps the squares within float32's range.
-    floor_ns = computed_once((core_nj * least * least + other_nj) * least_ns_per_nj)
+    floor_ns = computed_once((core_nj * least * least + other_nj) / (limit_w - static_w * least))
     per_unit = 1 / (floor_ns * free_w)
     half_linear, square = linear * per_unit / 2, 2 * (core_nj * per_unit) * (slope * per_unit) * free_w
     first_ns = floor_ns * larger(half_linear + jnp.sqrt(half_linear**2 + square + 1e-12), 1.0)

@@ -37,7 +37,10 @@ def exponential(tape: Tape, value: Row) -> Row:
 
 
 def logarithm(tape: Tape, value: Row) -> Row:
-    """ln(x) = n ln 2 + 2 atanh(f / (2 + f)), where x = 2^n (1 + f) and 1 + f lies between sqrt(1/2) and sqrt(2)."""
+    """ln(x) = n ln 2 + 2 atanh(f / (2 + f)), where x = 2^n (1 + f) and 1 + f lies between sqrt(1/2) and sqrt(2).
+
+    Above 1.2e38, the last factor of three in float32's range, it is only within 5e-6.
+    """
     number = tape.constant
     steps = tape("smaller", tape("exponent", tape("mul", value, number(math.sqrt(2)))), number(126))
     excess = tape("sub", tape("mul", value, tape("power_of_two", tape("neg", steps))), tape.one)

@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import perfmodel as pm
@@ -18,6 +18,7 @@ from tests.engine.test_physics import (
     predict_variants,
     scaled_designs,
 )
+from tests.tape.agreement import assert_tape_gives
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 CHIP = pm.load_chip(EXPERIMENTS / "chips" / "rdna-chiplets.toml")
@@ -103,6 +104,15 @@ def test_gradients_are_finite(name, design, data, free):
 @given(design=designs, data=st.data())
 def test_gradients_of_rates_and_delays_match_finite_differences(name, design, data):
     assert_gradients_match_differences(CHIP, drawn_work(data, name), design)
+
+
+@each_case
+@settings(max_examples=10)
+@given(design=designs, data=st.data())
+def test_the_tape_equals_xla(name, design, data):
+    work, changed = drawn_work(data, name), CHIP.replace(design)
+    expected = jax.tree.map(lambda leaf: leaf[0], predict_variants(CHIP, work, design, []))
+    assert_tape_gives(changed, work, expected, log_time_gradient(changed, work), may_be_too_long=name == "shader")
 
 
 def test_one_kernel_has_a_gradient_in_every_part_of_the_chiplets():

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import perfmodel as pm
 from perfmodel.chips.chip import QUANTITIES
+from tests.tape.agreement import assert_tape_gives
 
 REBEL100, H200 = (
     {path: float(leaf) for path, leaf in pm.load_chip(name).parameters().items()} for name in ("rebel100", "h200")
@@ -261,6 +262,15 @@ def test_gradients_are_finite(chip, name, design, data, free):
 def test_gradients_of_rates_and_delays_match_finite_differences(chip, name, design, data):
     """test_throttling.py has those at the power limit, whose closed form holds for a narrower range of clocks."""
     assert_gradients_match_differences(chip, drawn_work(data, name)[0], design | UNTHROTTLED)
+
+
+@each_case
+@settings(max_examples=10)
+@given(design=scaled_designs(BASE, 1.5, COUNTS | {"compute.cores": st.integers(1, 128)}), data=st.data())
+def test_the_tape_equals_xla(chip, name, design, data):
+    work, changed = drawn_work(data, name)[0], chip.replace(design)
+    expected = jax.tree.map(lambda leaf: leaf[0], predict_variants(chip, work, design, []))
+    assert_tape_gives(changed, work, expected, log_time_gradient(changed, work))
 
 
 def assert_gradients_match_differences(chip, work, design):
