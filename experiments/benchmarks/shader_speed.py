@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from checks import Check, report
-from sweep_speed import PERFMODEL, run
+from commands import PERFMODEL, run
 
 from perfmodel.formats.amdgpu.assembly import load_kernel
 

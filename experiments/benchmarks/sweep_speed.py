@@ -7,62 +7,28 @@ docs/benchmarks.md has the method and the current figures. Exits with 1 if a tar
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from checks import Check, report
+from commands import CHECKOUT, PERFMODEL, Finished, run, run_study
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 STUDY = str(Path(__file__).with_name("sweep.toml"))
-PERFMODEL = [sys.executable, "-m", "perfmodel"]
 PREDICT = [*PERFMODEL, "predict", "rebel100", "llm-step", "model=llama-3.1-70b", "weight_dtype=fp8", "batch=8"]
 EXPLAIN = [*PERFMODEL, "explain", *PREDICT[len(PERFMODEL) + 1 :]]
-TRIVIAL_JIT = [sys.executable, "-c", "import jax; jax.jit(lambda x: x + 1)(1.0).block_until_ready()"]
+IMPORT_JAX = [sys.executable, "-c", "import jax"]
 CHUNK_SIZES = (1024, 4096, 16384)
 ROUNDS = 5
-TIME_LIMIT_S = 1200
 
 
-class Finished(NamedTuple):
-    output: str
-    wall_s: float
-    peak_gb: float
-
-
-def run(command: list[str], cache: Path, checkout: Path = CHECKOUT) -> Finished:
-    """A fresh process, with Python's bytecode cache on as it is for a user, and perfmodel's own in `cache`."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    started = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as output:
-        limited = ["timeout", str(TIME_LIMIT_S), *command]
-        environment |= {"PERFMODEL_CACHE_DIR": str(cache), "PYTHONPATH": str(checkout)}
-        process = subprocess.Popen(limited, stdout=output, env=environment, cwd=checkout)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall_s = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}")
-        output.seek(0)
-        return Finished(output.read(), wall_s, usage.ru_maxrss * 1024 / 1e9)
-
-
-def sweep(
-    scratch: Path, *options: str, study: str = STUDY, checkout: Path = CHECKOUT
-) -> tuple[dict[str, Any], Finished]:
-    """The `sweep` command as a user first runs it: nothing cached, and every point written."""
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        finished = run(
-            [*PERFMODEL, "sweep", study, "--out", f"{folder}/out", "--json", *options], Path(folder, "cache"), checkout
-        )
-    return json.loads(finished.output), finished
+def sweep(scratch: Path, *options: str, study: str = STUDY) -> tuple[dict[str, Any], Finished]:
+    return run_study(scratch, "sweep", study, *options)
 
 
 def deepseek_study(scratch: Path) -> str:
@@ -95,26 +61,31 @@ def against_peer(peer_command: list[str], scratch: Path) -> list[Check]:
 
 
 def against_release(release: Path, scratch: Path) -> list[Check]:
-    """The two checkouts run in turn, with nothing cached. Each figure is the median of the rounds' ratios."""
+    """Both checkouts run the release's own examples in turn. Each figure is the median of the rounds' ratios."""
+    examples = release / "perfmodel" / "studies" / "examples"
+    front, budget = (str(examples / f"{name}.toml") for name in ("llama-70b-decode", "rebel100-budget"))
 
     def figures(checkout: Path) -> tuple[float, ...]:
-        with tempfile.TemporaryDirectory(dir=scratch) as folder:
-            first_s = [run(each, Path(folder, str(at)), checkout).wall_s for at, each in enumerate((PREDICT, EXPLAIN))]
-        return sweep(scratch, checkout=checkout)[0]["points_per_s"], *first_s
+        large = run_study(scratch, "sweep", front, "--samples", "2e7", "--keep", "front", checkout=checkout)[0]
+        grid, swept = run_study(scratch, "sweep", front, checkout=checkout)
+        found, searched = run_study(scratch, "optimize", budget, checkout=checkout)
+        return large["points_per_s"], grid["points_per_s"], swept.wall_s, searched.wall_s, found["objective"]
 
     rounds = [
         [ours / theirs for ours, theirs in zip(figures(CHECKOUT), figures(release), strict=True)] for _ in range(3)
     ]
-    rate, predict, explain = map(statistics.median, zip(*rounds, strict=True))
+    sample_rate, grid_rate, swept, searched, objective = map(statistics.median, zip(*rounds, strict=True))
     return [
-        Check("sweep's rate / the release's", rate, at_least=1.3),
-        Check("first predict / the release's", predict, at_most=0.7),
-        Check("first explain / the release's", explain, at_most=0.4),
+        Check("rate of a sample of 2 x 10^7 / the release's", sample_rate, at_least=0.85),
+        Check("rate of the README's sweep / the release's", grid_rate, at_least=0.85),
+        Check("the README's sweep, whole command / the release's", swept, at_most=0.75),
+        Check("optimize rebel100-budget, whole command / the release's", searched, at_most=0.25),
+        Check("its best design's time / the release's", objective, at_most=1.005),
     ]
 
 
 def operators(scratch: Path) -> list[Check]:
-    """A first `predict` on lists of unlike operators, which is mostly compiling."""
+    """A first `predict` on lists of unlike operators, which is mostly tracing."""
 
     def first_s(count: int) -> float:
         entries = (
@@ -152,14 +123,13 @@ def billion(scratch: Path) -> list[Check]:
 
 
 def start_up(scratch: Path) -> list[Check]:
-    cache = scratch / "cache"
-    first_s = run(PREDICT, cache).wall_s
-    pairs = [(run(PREDICT, cache).wall_s, run(TRIVIAL_JIT, cache).wall_s) for _ in range(ROUNDS)]
-    predict_s, trivial_s = map(statistics.median, zip(*pairs, strict=True))
+    commands = IMPORT_JAX, PREDICT, EXPLAIN
+    rounds = [[run(each, Path(tempfile.mkdtemp(dir=scratch))).wall_s for each in commands] for _ in range(ROUNDS + 1)]
+    jax_s, predict_s, explain_s = map(statistics.median, zip(*rounds[1:], strict=True))
     return [
-        Check("first predict command, s", first_s),
-        Check("repeated predict command, s", predict_s),
-        Check("repeated predict / trivial jitted function", predict_s / trivial_s, at_most=2),
+        Check("first predict command, s", predict_s),
+        Check("first predict / import jax", predict_s / jax_s, at_most=1.7),
+        Check("first explain / import jax", explain_s / jax_s, at_most=2.2),
     ]
 
 

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from checks import Check, report
-from sweep_speed import PERFMODEL, run
+from commands import PERFMODEL, run
 
 TT_NPE_TRACES_PER_S = 1 / 0.011
 """At commit 1021603, on one core of another machine, parsing included. It is not run here."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from perfmodel.tape.operations import Row, Tape
 
-LANES = 16
+LANES = 32
 """Points in each trip of the loop. LLVM splits them over as many of the processor's vectors as that takes."""
 _BLOCK_OPERATIONS = 128
 """LLVM's time grows faster than the length of a basic block, so the loop's body is cut into blocks."""

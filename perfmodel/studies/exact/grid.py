@@ -27,7 +27,7 @@ class SortedGrid:
         return [(each[0], each[-1]) for each in self._values]
 
     def values(self, points: Points) -> list[np.ndarray]:
-        return [values.take(places) for values, places in zip(self._values, points, strict=True)]
+        return [values.take(places, mode="clip") for values, places in zip(self._values, points, strict=True)]
 
     def listed_places(self, points: Points) -> np.ndarray:
         """Return the places along the axes as the study lists them, which give the order of a sweep's points."""
@@ -39,25 +39,42 @@ class SortedGrid:
         first, last = map(self.listed_places, boxes)
         return np.where(is_ordered[:, None] | (first == last), np.minimum(first, last), 0)
 
-    def widths(self, boxes: Boxes) -> np.ndarray:
-        """Return axes by boxes: the share of each axis that a box spans, which is zero only for a single value."""
-        return np.array(
-            [spans.take(last) - spans.take(first) for spans, first, last in zip(self._spans, *boxes, strict=True)]
-        )
+    def widths(self, boxes: Boxes, axes: np.ndarray) -> np.ndarray:
+        """Return these axes by boxes: the share of each that a box spans, which is zero only for a single value."""
+        ends = (self._spans[axis].take(boxes[:, axis], mode="clip") for axis in axes)
+        return np.array([last - first for first, last in ends])
 
-    def halves(self, boxes: Boxes, axes: np.ndarray) -> Boxes:
-        """Cut each box across one axis. Its two halves come next to each other."""
-        each = np.arange(boxes.shape[2])
-        middles, halves = (boxes[0, axes, each] + boxes[1, axes, each]) // 2, np.repeat(boxes, 2, axis=2)
-        halves[1, axes, 2 * each], halves[0, axes, 2 * each + 1] = (
-            middles,
-            np.minimum(middles + 1, boxes[1, axes, each]),
-        )
-        return halves
+
+def halves(boxes: Boxes, axes: np.ndarray) -> Boxes:
+    """Cut each box across one axis. Its two halves come next to each other."""
+    places, both = axes * boxes.shape[2] + np.arange(boxes.shape[2]), np.empty((*boxes.shape, 2), boxes.dtype)
+    firsts, lasts = (each.take(places) for each in boxes)
+    both[..., 0] = both[..., 1] = boxes
+    both[1].put(2 * places, middles := (firsts + lasts) // 2)
+    both[0].put(2 * places + 1, np.minimum(middles + 1, lasts))
+    return both.reshape(*boxes.shape[:2], -1)
+
+
+def open_axes(boxes: Boxes) -> np.ndarray:
+    """Return the axes along which some box has more than one value."""
+    return np.flatnonzero((boxes[0] != boxes[1]).any(axis=1))
 
 
 def volumes(boxes: Boxes) -> np.ndarray:
     return np.prod(boxes[1] - boxes[0] + 1, axis=0, dtype=float)
+
+
+def points_in(boxes: Boxes, sizes: np.ndarray) -> Points:
+    """Return every point of some small boxes, given their volumes. The quotients are exact in float32."""
+    counts = sizes.astype(int)
+    points = np.repeat(boxes[0], counts, axis=1)
+    rest = (np.arange(points.shape[1]) - np.repeat(np.cumsum(counts) - counts, counts)).astype(np.float32)
+    for axis in open_axes(boxes):
+        lengths = np.repeat((boxes[1, axis] - boxes[0, axis] + 1).astype(np.float32), counts)
+        quotients = np.floor(rest / lengths)
+        points[axis] += (rest - quotients * lengths).astype(points.dtype)
+        rest = quotients
+    return points
 
 
 def _spans(values: np.ndarray) -> np.ndarray:

@@ -26,14 +26,14 @@ class Incumbents:
 
     def offer(self, variant: int, points: Points, costs: np.ndarray) -> None:
         """Take in feasible designs, of which some may be here already."""
-        if (rows := np.flatnonzero(~self._beaten(costs))).size == 0:
+        if not points.size:
             return
-        designs = np.hstack([self.designs, np.vstack([np.full(len(rows), variant, np.int32), points[:, rows]])])
-        costs = np.hstack([self.costs, costs[:, rows]])
+        designs = np.hstack([self.designs, np.insert(points, 0, variant, axis=0)])
+        costs = np.hstack([self.costs, costs])
         order = np.lexsort([*self.sweep_order(designs)[::-1], costs[0]])
         order = order[np.append(True, (designs[:, order[1:]] != designs[:, order[:-1]]).any(axis=0))]
         order = order[: self._kept] if len(costs) == 1 else order[front_rows(list(costs[:, order]))]
-        self.costs, self.designs = costs[:, order], designs[:, order]
+        self.costs, self.designs = costs.take(order, axis=1), designs.take(order, axis=1)
 
     def sweep_order(self, designs: np.ndarray) -> np.ndarray:
         """Return digits by designs, whose lexical order is that in which a sweep meets them."""
@@ -43,7 +43,7 @@ class Incumbents:
         """Return which boxes surely hold nothing better. `is_flat` marks an objective that no point changes."""
         with np.errstate(invalid="ignore"):
             ruled_out = ~hopes.may_fit | (hopes.limited - SLACK * np.abs(hopes.limited) > self._bounds).any(axis=0)
-            ruled_out |= self._beaten(np.where(is_flat, hopes.costs, hopes.costs - SLACK * np.abs(hopes.costs)))
+            ruled_out |= self.beat(np.where(is_flat, hopes.costs, hopes.costs - SLACK * np.abs(hopes.costs)))
         return ruled_out | ~hopes.may_be_standard if self.goal.standard_only else ruled_out
 
     def tie_and_come_later(self, variant: int, boxes: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -54,13 +54,13 @@ class Incumbents:
         later = digits - self.sweep_order(self.designs[:, -1:])
         return (costs[0] >= self.costs[0, -1]) & (later[(later != 0).argmax(axis=0), np.arange(len(costs[0]))] > 0)
 
-    def _beaten(self, costs: np.ndarray) -> np.ndarray:
+    def beat(self, costs: np.ndarray) -> np.ndarray:
         """Whether designs of these costs would be dropped. Every comparison with a NaN is false, so it never is."""
         own = self.costs
         if len(own) == 1 or not own.size:
             return costs[0] > (own[0, -1] if own.shape[1] >= self._kept else np.inf)
         if len(own) == 2:  # the front is a staircase, so only one design can be the rival
-            rival = own[:, np.maximum(np.searchsorted(own[0], costs[0], "right") - 1, 0)]
+            rival = own.take(np.searchsorted(own[0], costs[0], "right") - 1, axis=1, mode="clip")
             return np.logical_and((rival <= costs).all(axis=0), (rival < costs).any(axis=0))
         open_rows, blocks = np.arange(costs.shape[1]), -(-own.shape[1] // _RIVALS_AT_ONCE)
         for rivals in (own[:, block::blocks, None] for block in range(blocks)):

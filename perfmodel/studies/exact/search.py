@@ -4,6 +4,7 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from perfmodel.errors import InputError
 from perfmodel.formats.documents import PathLike
 from perfmodel.formats.values import read_value
 from perfmodel.presentable import Presentable
-from perfmodel.studies.designs.evaluator import Columns, joined, rows_of
+from perfmodel.studies.designs.evaluator import Columns, joined, rows_of, usable_cores
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.space import FullGrid
 from perfmodel.studies.designs.study import VERDICTS, Study
@@ -34,6 +35,8 @@ from perfmodel.studies.sweep.run import with_confidence
 Progress = Callable[[str, int, int], None]
 _SECONDS = Quantity("delay", "seconds", 0, 1e9)
 _BAR_STEPS = 10**6
+_MOST_THREADS = 4
+"""More would mostly wait for Python's lock."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -124,11 +127,13 @@ class _Search:
             branchings.append(Branching(self._models[number], number, self._grid, best))
             branchings[-1].breed(self._is_late)
         self._branchings += branchings
-        for branching in branchings:
-            while not (branching.is_done or self._is_late()):
-                branching.step()
-                share = sum(each.settled for each in branchings) / self.points
-                self._progress(f"Settled {share:.4%} of {self.points:,} designs", int(share * _BAR_STEPS), _BAR_STEPS)
+        with ThreadPoolExecutor(threads := min(usable_cores(), _MOST_THREADS)) as pool:
+            for branching in branchings:
+                while not (branching.is_done or self._is_late()):
+                    branching.step(pool, threads)
+                    share = sum(each.settled for each in branchings) / self.points
+                    text = f"Settled {share:.4%} of {self.points:,} designs"
+                    self._progress(text, int(share * _BAR_STEPS), _BAR_STEPS)
         is_done = len(branchings) == len(self._study.variants) and all(each.is_done for each in branchings)
         self.is_proved &= is_done
         self._found.append(best.designs)
