@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_NOT_THE_USERS = ("perfmodel", "equinox", "contextlib")
 
 MOST_NAMES_LISTED = 16
 MOST_FAULTS_LISTED = 20
@@ -30,7 +31,7 @@ def warn(notes: Iterable[str]) -> None:
     for note in notes:
         stack = traceback.walk_stack(inspect.currentframe())
         packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in stack)
-        level = next((at for at, name in enumerate(packages, 1) if name not in ("perfmodel", "equinox")), 1)
+        level = next((at for at, name in enumerate(packages, 1) if name not in _NOT_THE_USERS), 1)
         warnings.warn(note, InputWarning, stacklevel=level)
 
 

@@ -1,4 +1,5 @@
 import csv
+import gc
 import json
 import os
 from pathlib import Path
@@ -10,14 +11,12 @@ from hypothesis import settings
 
 import perfmodel as pm
 from perfmodel.cli import main
+from perfmodel.tape.fallback import QUICK_TO_COMPILE
 
-# Compiling is most of the tests' time, and these flags cut it to a quarter. XLA aborts on a flag that it has dropped.
+# Compiling is most of the tests' time, and these flags cut it to a fifth. XLA aborts on a flag that it has dropped.
 if jax.__version_info__ < (0, 11):
-    os.environ.setdefault(
-        "XLA_FLAGS",
-        "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0 "
-        "--xla_cpu_parallel_codegen_split_count=1",
-    )
+    flags = (f"--{name}={str(value).lower()}" for name, value in QUICK_TO_COMPILE.items())
+    os.environ.setdefault("XLA_FLAGS", " ".join(flags))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -28,6 +27,19 @@ def own_compile_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PERFMODEL_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
         yield
+
+
+def pytest_collection_finish():
+    """Tracing makes millions of objects, and searching them for cycles would take much of the time."""
+    gc.freeze()
+    gc.set_threshold(500_000)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def bounded_memory():
+    yield
+    jax.clear_caches()
+    gc.collect()
 
 
 @pytest.fixture(scope="session")

@@ -78,7 +78,8 @@ def core_logic_mm2(chip: Chip, unit: compute.Compute) -> Array:
     held_bytes = ACCUMULATOR_BYTES * unit.tile_m * unit.tile_n + 2 * (unit.tile_m + unit.tile_n) * unit.tile_k
     stated_bytes = getattr(chip.sram, "scratchpad_bytes_per_cycle", None)
     port_bytes = 0.0 if stated_bytes is None else stated_bytes
-    if Machine(chip).operand_port_bytes is None:
+    has_only_dot_products = simd is not None and getattr(chip.compute, "fp16_ops_per_cycle", None) is None
+    if Machine(chip).operand_port_bytes is None and not has_only_dot_products:  # those read the SIMDs' registers
         port_bytes += matrix_ops_per_cycle(chip) * compute.operand_bytes_per_op(unit)
     if simd is not None:
         port_bytes += 0.0 if simd.texture_bytes_per_cycle is None else simd.texture_bytes_per_cycle

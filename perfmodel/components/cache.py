@@ -1,5 +1,6 @@
 """One level of cache. `engine/hierarchy.py` joins the levels."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -9,6 +10,8 @@ from perfmodel.components.part import Part
 
 KIB = 1024
 BANK_BYTES = 4
+_EUCLID_STEPS = 24
+"""Enough for 2^16 banks, as the 25th Fibonacci number is larger."""
 
 
 class Cache(Part):
@@ -76,7 +79,14 @@ def fetched_bytes(cache: Cache, lane_bytes: Scalar, stride_bytes: Scalar | None,
 def bank_conflicts(banks: Scalar, stride_bytes: Scalar) -> Array:
     """How many of `banks` lanes fall on the busiest bank: gcd(stride in words, banks). One address is broadcast."""
     words, count = (jnp.round(each).astype(jnp.int32) for each in (stride_bytes / BANK_BYTES, banks))
-    return jnp.where(words == 0, 1, jnp.gcd(words, count)).astype(jnp.result_type(float))
+
+    def euclid(pair: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], None]:
+        first, second = pair
+        return (jnp.where(second > 0, second, first), jax.lax.rem(first, jnp.maximum(second, 1))), None
+
+    # `jnp.gcd` loops until it is done, and a tape holds only loops of a fixed length.
+    (divisor, _), _ = jax.lax.scan(euclid, tuple(jnp.broadcast_arrays(words, count)), length=_EUCLID_STEPS)
+    return jnp.where(words == 0, 1, divisor).astype(jnp.result_type(float))
 
 
 def access_cycles(cache: Cache, lanes: Scalar, lane_bytes: Scalar, stride_bytes: Scalar | None) -> Array:

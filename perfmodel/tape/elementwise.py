@@ -60,6 +60,13 @@ def _inverse_hyperbolic_sine(tape: Tape, value: Row) -> Row:
     return tape("select", tape("lt", value, tape.zero), tape("neg", result), result)
 
 
+def _hyperbolic_tangent(tape: Tape, value: Row) -> Row:
+    """-(e^(-2|x|) - 1) / (e^(-2|x|) + 1), with the sign of x."""
+    less_one = exponential_less_one(tape, tape("mul", tape("abs", value), tape.constant(-2)))
+    negated = tape("div", less_one, tape("add", less_one, tape.constant(2)))
+    return tape("select", tape("lt", value, tape.zero), negated, tape("neg", negated))
+
+
 def _select(tape: Tape, which: Row, *cases: Row) -> Row:
     if tape.is_test(which):
         return tape("select", which, cases[-1], cases[0])
@@ -97,6 +104,7 @@ _RULES: dict[str, Rule] = {
     "log2": lambda tape, value: tape("div", tape("log", value), tape.constant(math.log(2))),
     "expm1": exponential_less_one,
     "log1p": logarithm_of_one_plus,
+    "tanh": _hyperbolic_tangent,
     "asinh": _inverse_hyperbolic_sine,
     "logistic": lambda tape, x: tape("div", tape.one, tape("add", tape.one, tape("exp", tape("neg", x)))),
     "is_finite": lambda tape, value: tape("lt", tape("abs", value), tape.constant(math.inf)),

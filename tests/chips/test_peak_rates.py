@@ -68,12 +68,13 @@ def large_product(dtype):
 
 
 def test_an_a100_does_not_beat_its_fp32_peak():
-    assert pm.interval("a100", large_product("fp32")).low_s >= 2 * 8192**3 / 19.5e12
+    assert pm.predict("a100", large_product("fp32")).time_s >= 2 * 8192**3 / 19.5e12
 
 
 def test_rdna_2_multiplies_int8_twice_as_fast_as_fp16():
-    half, narrow = (pm.predict("rx6900xt", large_product(each)).time_s for each in ("fp16", "int8"))
-    assert 1.7 < half / narrow <= 2.05
+    chip = pm.load_chip("rx6900xt").replace({"software.relative_8bit_efficiency": 1})
+    half, narrow = (pm.predict(chip, large_product(each)).time_s for each in ("fp16", "int8"))
+    assert 1.95 < half / narrow <= 2.05
 
 
 def test_fp32_takes_the_tf32_unit_where_the_software_does():

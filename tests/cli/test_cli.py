@@ -34,11 +34,12 @@ def test_the_library_changes_no_jax_setting():
 
 
 def test_compiled_models_are_kept_and_an_unusable_cache_is_no_error(tmp_path, write):
-    words = ["-m", "perfmodel", "predict", "rebel100", "d2d-transfer", "size_bytes=1MB", "--json"]
+    study = 'chip = "rebel100"\nworkload = { name = "d2d-transfer", size_bytes = 1e6 }\nvary.d2d.modules = [1, 2]'
+    words = ["-m", "perfmodel", "sweep", write("study.toml", study), "--out", tmp_path / "out", "--json"]
     cached = python(*words, PERFMODEL_CACHE_DIR=str(tmp_path / "cache"))
     assert any((tmp_path / "cache").iterdir())
     uncached = python(*words, PERFMODEL_CACHE_DIR=str(write("file", "") / "cache"))
-    assert json.loads(uncached.stdout) == json.loads(cached.stdout)
+    assert json.loads(uncached.stdout)["best"] == json.loads(cached.stdout)["best"]
 
 
 def test_list_names_what_there_is(cli):

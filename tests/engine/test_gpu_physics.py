@@ -112,7 +112,7 @@ def test_gradients_of_rates_and_delays_match_finite_differences(name, design, da
 def test_the_tape_equals_xla(name, design, data):
     work, changed = drawn_work(data, name), CHIP.replace(design)
     expected = jax.tree.map(lambda leaf: leaf[0], predict_variants(CHIP, work, design, []))
-    assert_tape_gives(changed, work, expected, log_time_gradient(changed, work), may_be_too_long=name == "shader")
+    assert_tape_gives(changed, work, expected, log_time_gradient(changed, work))
 
 
 def test_one_kernel_has_a_gradient_in_every_part_of_the_chiplets():

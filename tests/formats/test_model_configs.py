@@ -34,7 +34,7 @@ def counts(model, **arguments):
         ("all-full-attention", 52_082_688, 4096, 0),
         ("deltanet", 57_886_384, 1024, 3 * 2 * (DELTA_STATE + DELTA_CONVOLUTION)),
         ("mamba2-hybrid", 35_843_168, 1024, 4 * MAMBA_STATE + 2 * MAMBA_CONVOLUTION),
-        ("indexer", 55_997_440, 5632, 0),
+        ("indexer", 55_997_440, 4 * (2 * 576 + 132), 0),
         ("global-heads", 45_697_280, 4096, 0),
     ],
 )
@@ -145,7 +145,7 @@ def test_chunks_shared_caches_and_compression_cap_the_cache():
     compressed = {"model_type": "deepseek_v4", "num_key_value_heads": 1, "head_dim": 512, "sliding_window": 128}
     compressed |= {"q_lora_rank": 64, "o_lora_rank": 64, "o_groups": 2, "compress_ratios": [0, 4, 128, 0]}
     compressed |= {"index_n_heads": 4, "index_head_dim": 128, "index_topk": 512}
-    assert cache_elements(compressed) == 512 * (4 * 128 + 4096 / 4 + 4096 / 128) + 128 * 4096 / 4
+    assert cache_elements(compressed) == 512 * (4 * 128 + 4096 / 4 + 4096 / 128) + 132 / 2 * 4096 / 4
 
 
 def test_layers_that_all_differ_in_width_add_nothing_to_compile():

@@ -42,7 +42,7 @@ def test_chunks_of_one_point_give_the_same_rows(chip, monkeypatch, tmp_path):
     study = {"workload": {"name": work.name, "size_bytes": 10**6}, "vary": {"d2d.lane_rate_gbps": rates}}
     swept = pq.read_table(pm.sweep(study | {"chip": "rebel100"}, tmp_path).folder / "points")
     np.testing.assert_allclose(swept["time_s"], expected, rtol=1e-5)
-    np.testing.assert_allclose(predict_variants(chip, work, study["vary"])["time_s"], expected, rtol=1e-5)
+    np.testing.assert_allclose(predict_variants(chip, work, study["vary"]).time_s, expected, rtol=1e-5)
 
 
 def test_an_array_that_no_output_needs_does_not_shrink_the_chunk():

@@ -16,10 +16,10 @@ def log_time_and_prediction(chip, work):
 ON_TAPE = Taped(log_time_and_prediction, most_steps=10**6)
 
 
-def assert_tape_gives(chip, work, expected, expected_slopes, *, may_be_too_long=False):
+def assert_tape_gives(chip, work, expected, expected_slopes):
     """The slopes are those of ln time, by path."""
     (traced, leaves), (own_leaves, structure) = ON_TAPE.traced(chip, work), jax.tree.flatten(chip)
-    assert traced.obstacle == "" or (may_be_too_long and traced.obstacle == "its length")
+    assert traced.obstacle == ""
     (_, found), slopes = traced.with_slopes(leaves, {}, tuple(range(len(own_leaves))))
     assert (found.fits, found.bottleneck) == (expected.fits, expected.bottleneck)
     np.testing.assert_allclose(found.time_s, expected.time_s, rtol=2e-5)

@@ -76,6 +76,7 @@ def test_the_compiled_loop_gives_the_interpreters_very_bits(name):
         ("exp", np.linspace(-87, 88, 20_001)),
         ("log", np.r_[np.geomspace(2e-38, 1e38, 20_001), np.linspace(0.5, 2, 20_001)]),
         ("expm1", np.r_[np.geomspace(1e-30, 80, 10_001), -np.geomspace(1e-30, 80, 10_001)]),
+        ("tanh", np.r_[np.geomspace(1e-30, 80, 10_001), -np.geomspace(1e-30, 80, 10_001)]),
         ("log1p", np.r_[np.geomspace(1e-30, 1e30, 10_001), -np.geomspace(1e-30, 0.999, 10_001)]),
     ],
 )

@@ -150,7 +150,7 @@ def test_requests_are_a_prefill_and_decode_steps(chip):
     assert pm.predict(chip, serving).time_s == pytest.approx(float(tpot_s), rel=2e-3)
     crowded = pm.predict(chip, serving.replace({"concurrency": 10**5}))
     assert crowded.fits and crowded.running_requests == pytest.approx(
-        0.9 * (140 * 2**30 - 2.4716e9) / (401 * 32768), rel=1e-3
+        0.9 * (140 * 2**30 - float(crowded.memory_reserved_bytes) - 2.4716e9) / (401 * 32768), rel=1e-3
     )
 
 

@@ -53,7 +53,7 @@ def latency_s(found, output_tokens):
 def assert_within_the_peak(found, sizes, devices):
     """Each token, but a request's last, passes every layer's weights."""
     tokens = sizes["input_tokens"] + sizes["output_tokens"] - 1
-    assert found.requests_per_s * tokens * 2 * LAYER_WEIGHTS_8B <= devices * H200_PEAK_OPS
+    assert float(found.requests_per_s) * tokens * 2 * LAYER_WEIGHTS_8B <= devices * H200_PEAK_OPS
     assert found.tokens_per_s == approx(found.requests_per_s * sizes["output_tokens"], rel=1e-5)
 
 

@@ -84,6 +84,7 @@ def test_prefill_is_bound_by_compute(ideal, step):
 
 
 def test_work_that_does_not_fit_is_a_value_with_remedies(chip, step):
+    step = step.replace({"reserve_bytes": 0})
     large = step.replace({"batch": 64})
     assert not pm.predict(chip, large).fits
     spare_tokens = (140 * 2**30 - WEIGHT_BYTES) / 327_680
