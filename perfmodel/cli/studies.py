@@ -9,6 +9,7 @@ import click
 
 from perfmodel.cli import compile_cache
 from perfmodel.cli.common import emit, json_option, load_inputs, set_option, software_option
+from perfmodel.cli.preloading import importing_while_compiling
 from perfmodel.errors import InputError
 
 
@@ -58,7 +59,7 @@ def sweep(study: str, out: Path, as_json: bool, **options: Any) -> None:
     }
     changes, where = assignments(options["changes"]), (options["scheduler"], options["workers"])
     loaded = load_study(study, software=options["software"], changes=changes, sample=sample, keep=options["keep"])
-    with progress_bar() as show:
+    with progress_bar() as show, importing_while_compiling("matplotlib.figure", "matplotlib.backends.backend_agg"):
 
         def progress(done: int, total: int) -> None:
             if done:
