@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
+from perfmodel.retired_terms import RETIRED
+
 T = TypeVar("T")
 _NOT_THE_USERS = ("perfmodel", "equinox", "contextlib")
 
@@ -93,6 +95,8 @@ def quoted(value: object) -> str:
 
 def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest match."""
+    if isinstance(name, str) and name in RETIRED:
+        return InputError(f"{name} is retired. It was replaced by {RETIRED[name].replacement}.")
     known = list(known)
     message = f"unknown {what} {quoted(name)}.{did_you_mean(name, known)}"
     if 0 < len(known) <= MOST_NAMES_LISTED:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "perfmodel"
 LAYERS = [
+    "retired_terms",
     "errors",
     "interrupts",
     "presentable",

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -12,10 +12,8 @@ import numpy as np
 from jax import Array
 
 from perfmodel.chips.carried_origin import Carried, KeptForOneDesign
-from perfmodel.chips.origin import LEFT_OUT, SET_BY_USER, Figure, Origin
-from perfmodel.chips.retired_terms import RETIRED
+from perfmodel.chips.origin import SET_BY_USER, Figure, Origin
 from perfmodel.chips.software import Software
-from perfmodel.chips.successors import intended_changes, retirement_notes, with_successors
 from perfmodel.components.area import Area
 from perfmodel.components.cache import Cache
 from perfmodel.components.compute import Compute
@@ -36,7 +34,7 @@ from perfmodel.components.scale_out import ScaleOut
 from perfmodel.components.sram import Sram
 from perfmodel.components.tlb import Tlb
 from perfmodel.components.ucie import Ucie
-from perfmodel.errors import InputError, warn
+from perfmodel.errors import InputError
 from perfmodel.presentable import Presentable
 
 _ROUNDING = 4e-6
@@ -109,19 +107,24 @@ class Chip(Presentable, eqx.Module):
         """Return a copy with some parameters changed.
 
         A value outside its bounds raises `InputError` or, if it is traced, makes a prediction's `fits` false. In a JAX
-        array, a count may be a fraction. A retired software term sets its successor, or else gives a warning.
+        array, a count may be a fraction.
 
         Args:
             changes: New values by path, such as `{"dram.pin_rate_gbps": 8.0}`.
         """
-        if RETIRED.keys().isdisjoint(changes):
-            return with_values(self, changes)
-        software = {path: value for path, value in self.parameters().items() if path.startswith("software.")}
-        changes = intended_changes(checked_changes(changes, PARAMETERS, "parameter"), software)
-        warn(retirement_notes(changes))
-        origin = origin_of(self)
-        origin = dataclasses.replace(origin, retired_set=origin.retired_set | (RETIRED.keys() & changes.keys()))
-        return with_origin(with_values(self, with_successors(changes)), origin)
+        grouped: dict[str, dict[str, Any]] = {}
+        for path, value in checked_changes(changes, PARAMETERS, "parameter").items():
+            component, _, name = path.rpartition(".")
+            grouped.setdefault(component, {})[name] = value
+        fields = grouped.pop("", {})
+        if "dies" in fields and not isinstance(fields["dies"], jax.Array) and np.max(fields["dies"]) > 1:
+            component_of(self, "d2d", "more than one die")
+        for component, own in grouped.items():
+            needed_for = f"setting {component}.{next(iter(own))}"
+            fields[component] = dataclasses.replace(component_of(self, component, needed_for), **own)
+        if custom := {name: fields.pop(name) for name in self.custom or () if name in fields}:
+            fields["custom"] = (self.custom or {}) | custom
+        return with_origin(dataclasses.replace(self, **fields), origin_of(self))
 
     def parameters(self) -> dict[str, Array]:
         """Return every numeric parameter by its dotted path. It works on the gradient of a chip too."""
@@ -149,27 +152,10 @@ PARAMETERS: dict[str, Spec] = specs(Chip) | {
 QUANTITIES = {path: spec for path, spec in PARAMETERS.items() if isinstance(spec, Quantity)}
 
 
-def with_values(chip: Chip, values: Mapping[str, Any]) -> Chip:
-    """Set exactly these parameters. Unlike `Chip.replace`, this treats a retired term as any other leaf."""
-    grouped: dict[str, dict[str, Any]] = {}
-    for path, value in checked_changes(values, PARAMETERS, "parameter").items():
-        component, _, name = path.rpartition(".")
-        grouped.setdefault(component, {})[name] = value
-    fields = grouped.pop("", {})
-    if "dies" in fields and not isinstance(fields["dies"], jax.Array) and np.max(fields["dies"]) > 1:
-        component_of(chip, "d2d", "more than one die")
-    for component, own in grouped.items():
-        needed_for = f"setting {component}.{next(iter(own))}"
-        fields[component] = dataclasses.replace(component_of(chip, component, needed_for), **own)
-    if custom := {name: fields.pop(name) for name in chip.custom or () if name in fields}:
-        fields["custom"] = (chip.custom or {}) | custom
-    return with_origin(dataclasses.replace(chip, **fields), origin_of(chip))
-
-
 def as_it_performs(chip: Chip) -> Chip:
     """Return the chip with the values that its registered components make other parameters appear to have."""
     for component in (chip.custom or {}).values():
-        chip = with_values(chip, component.effective_values(chip))
+        chip = chip.replace(component.effective_values(chip))
     return chip
 
 
@@ -208,7 +194,7 @@ def figures_of(chip: Chip) -> dict[str, Figure]:
     origin, figures = origin_of(chip), {}
     for path, leaf in _values(chip).items():
         value = leaf if isinstance(leaf, str) else plain_number(leaf)
-        figure = None if path in origin.retired_set else origin.figures.get(path)
+        figure = origin.figures.get(path)
         if figure is not None and _same(figure.value, value):
             figures[path] = dataclasses.replace(figure, value=value)
         elif figure is not None and _only_rounded(figure.value, value):
@@ -216,20 +202,6 @@ def figures_of(chip: Chip) -> dict[str, Figure]:
         else:
             figures[path] = Figure(value, note=SET_BY_USER)
     return figures
-
-
-def figures_in_use(chip: Chip) -> dict[str, Figure]:
-    """`figures_of`, without the retired software terms."""
-    return {path: figure for path, figure in figures_of(chip).items() if path not in RETIRED}
-
-
-def ignored_terms(chip: Chip, varied: Iterable[str] = ()) -> list[str]:
-    """A note on the retired terms that have no effect, though the chip gives them or a study or a table varies them."""
-    if origin_of(chip).lost:  # nothing shows which of its terms were given
-        return retirement_notes({path: path for path in varied})
-    given = {path: figure.value for path, figure in figures_of(chip).items() if figure.note != LEFT_OUT}
-    held = {path: value for path, value in chip.parameters().items() if path not in RETIRED}
-    return retirement_notes(given | held | with_successors({path: path for path in varied}))
 
 
 def _values(chip: Chip) -> dict[str, Any]:

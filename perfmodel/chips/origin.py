@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from perfmodel.chips.fit_record import FitRecord, with_profile
-from perfmodel.chips.retired_terms import RETIRED
-from perfmodel.chips.software import KERNELS, work_kind_of
+from perfmodel.chips.software import KERNELS, WORK_KINDS, work_kind_of
+from perfmodel.retired_terms import RETIRED
 
 SOURCES = ("published", "fitted", "assumed")
 SET_BY_USER = "set by the user"
@@ -35,6 +36,8 @@ class Profile:
     figures: Mapping[str, Figure]
     shipped: bool = False
     """Whether its name alone finds it, on any chip."""
+    retired: tuple[str, ...] = ()
+    """The retired terms that its own file gives."""
 
     def covers(self, work_kind: str) -> bool:
         return any(work_kind_of(path) == work_kind for path in self.figures)
@@ -53,8 +56,8 @@ class Origin:
     """Oldest first."""
     target: str = ""
     """A compiler's name for the chip, such as gfx1030."""
-    retired_set: frozenset[str] = frozenset()
-    """The retired terms that the user has set since loading, if only to the value that they had."""
+    retired: Mapping[str, Any] = field(default_factory=dict)
+    """The entries of retired terms that its files gave, as they stood, by path or by PATH@PROFILE."""
     lost: bool = False
     """Whether a JAX transformation dropped the origin, or the chip never had one."""
 
@@ -64,18 +67,19 @@ class Origin:
     def names_in_fits(self, paths: Collection[str]) -> dict[str, str]:
         """Map each name under which a fit may have recorded one of `paths` to that path.
 
-        A software parameter is recorded with the profile in use for its kind of work. An older fit names the retired
-        term from which a successor has its figure.
+        A software parameter is recorded with the profile in use for its kind of work.
         """
-        recorded = {path: path for path in paths} | {
-            path: successor
-            for path, (successor, _) in RETIRED.items()
-            if successor and successor in paths and self.figures.get(path) == self.figures.get(successor)
-        }
-        return {
-            with_profile(name, (kind := work_kind_of(name)) and self.software(kind)): path
-            for name, path in recorded.items()
-        }
+        return {with_profile(path, (kind := work_kind_of(path)) and self.software(kind)): path for path in paths}
+
+    @property
+    def retired_notes(self) -> list[str]:
+        """One note on the retired terms that were given for the software in use, and what replaced them."""
+        in_use, by_cause = {"", *map(self.software, WORK_KINDS)}, dict[str, list[str]]()
+        given = [path for name in self.retired for path, _, profile in [name.partition("@")] if profile in in_use]
+        for path in dict.fromkeys([*given, *(path for each in self.in_use for path in each.retired)]):
+            by_cause.setdefault(RETIRED[path].replacement, []).append(path)
+        listed = "; ".join(f"{', '.join(paths)} (replaced by {cause})" for cause, paths in by_cause.items())
+        return [f"Retired, and without effect: {listed}."] if by_cause else []
 
     def software(self, work_kind: str = KERNELS) -> str:
         profile = self.profile(work_kind)

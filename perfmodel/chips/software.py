@@ -84,9 +84,7 @@ class Software(eqx.Module):
     ccl_launch_us: Array = optional_delay("start of a collective in a step")
     ccl_step_us: Array = optional_delay("each ring step of a collective in a step")
     ccl_efficiency: Array = _efficiency("link efficiency of collectives in a step")
-    ccl_pair_loss: Array = optional_loss("loss of link rate between two devices in a step", 0.9)
     ccl_ramp_us: Array = optional_delay("filling of a collective's pipeline in a step")
-    ccl_ramp_mib: Array = quantity("size", "size that half fills that pipeline in a step", 1e-6, 1e6, default=4)
     ccl_ramp_exponent: Array = quantity("shape", "growth of that filling with the devices in a step", 0, 4, default=0)
 
     # Matrix products: engine/mapper/contraction.py
@@ -139,45 +137,19 @@ class Software(eqx.Module):
     direct_convolution_efficiency: Array = _efficiency("vector efficiency of grouped convolutions")
     narrow_tile_efficiency: Array = _efficiency("efficiency of the narrowest tiles, relative to whole ones")
 
-    # Retired terms of kernels, which the model does not read: retired_terms.py
-    convert_ops: Array = optional_loss("vector work to widen a value that the matrix unit cannot take")
-    decode_spill_us: Array = optional_delay("penalty once a cache outgrows shared SRAM")
-    decision_us: Array = optional_delay("each decision of the Command Processor")
-    step_quantize_share: Array = optional_loss("share of the quantising to 4 bits that a step does not fuse", 1)
-    quantize_4bit_us: Array = optional_delay("start of quantising an input to 4 bits")
-    quantize_4bit_passes: Array = optional_loss("traffic of quantising to 4 bits")
-    decode_8bit_spill_us: Array = optional_delay("penalty once an 8-bit cache outgrows shared SRAM")
-    decode_single_us: Array = optional_delay("start of single-head decode attention")
-    decode_single_job_cycles: Array = optional_delay("set-up of each single head")
-    decode_query_cycles: Array = optional_delay("handling of each query element", 1e4)
-    moe_expert_ns: Array = optional_delay("start of each expert")
-    moe_overlap_exponent: Array = quantity("efficiency", "overlap of DMA with compute in experts", 1, 64, default=64)
-    moe_token_passes: Array = optional_loss("traffic for each token")
-    moe_intermediate_passes: Array = optional_loss("traffic inside each expert")
-    moe_skew: Array = optional_loss("excess load of the busiest device under power-law routing")
-    moe_spread_exponent: Array = quantity("loss", "spread of power-law routing over experts", 0.1, 64, default=1)
-
     # Collectives alone: engine/devices.py
     collective_launch_us: Array = optional_delay("launch of a collective")
     collective_step_us: Array = optional_delay("each step of a collective")
-    collective_direct_steps: Array = quantity("loss", "set-up of an all-to-all", 1, 1e3, default=1)
     collective_efficiency: Array = _efficiency("collectives' efficiency on the link")
     collective_pair_loss: Array = optional_loss("loss of link rate between two devices", 0.9)
     collective_ramp_us: Array = optional_delay("filling of a collective's pipeline")
-    collective_ramp_mib: Array = quantity("size", "size that half fills that pipeline", 1e-6, 1e6, default=4)
     collective_ramp_exponent: Array = quantity("shape", "growth of that filling with the devices", 0, 4, default=0)
-    collective_direct_ramp_us: Array = optional_delay("filling of an all-to-all's pipeline")
-    collective_direct_ramp_mib: Array = quantity("size", "size that half fills an all-to-all's", 1e-6, 1e6, default=1)
 
     # engine/streams.py
     bulk_launch_us: Array = optional_delay("start of a bulk read")
-    bulk_stage_cycles: Array = optional_delay("handling of each further stage")
     bulk_issue_cycles: Array = optional_delay("issue of each request of a block")
-    bulk_tma_cycles: Array = optional_delay("start of a TMA request")
-    bulk_tma_kib_cycles: Array = optional_delay("each KiB of a TMA request")
     stream_launch_us: Array = optional_delay("launch of a streaming kernel")
     stream_turnover_cycles: Array = optional_delay("turnover of a workgroup")
-    stream_kib_cycles: Array = optional_delay("each KiB that a workgroup moves")
     stream_store_cycles: Array = optional_delay("each store that follows loads")
     stream_load_cycles: Array = optional_delay("each further load of a thread")
     stream_instructions: Array = optional_loss("vector instructions of a streaming thread", 1e6)
@@ -197,19 +169,6 @@ class Software(eqx.Module):
     flow_issue_cycles: Array = optional_delay("issue of each further packet, or of a posted write")
     trace_start_cycles: Array = optional_delay("start and end of a traced kernel")
     trace_issue_cycles: Array = optional_delay("issue of a traced transfer or barrier")
-
-    # Retired NoC terms: retired_terms.py
-    burst_efficiency: Array = _efficiency("link efficiency of a burst")
-    burst_stateful_write_cycles: Array = optional_delay("issue of a write from stored state")
-    burst_multicast_cycles: Array = optional_delay("issue of a multicast")
-    burst_dram_read_cycles: Array = optional_delay("issue of a read from DRAM")
-    burst_dram_write_cycles: Array = optional_delay("issue of a write to DRAM")
-    burst_stagger_cycles: Array = quantity("size", "stagger between cores that start on L1", 0, 1e7, default=0)
-    flow_posted_start_cycles: Array = optional_delay("start of a posted write, and the receiver's polling")
-    trace_efficiency: Array = _efficiency("link efficiency of a traced kernel")
-    trace_replay_efficiency: Array = _efficiency("link efficiency in a replay")
-    trace_dram_wait_share: Array = quantity("loss", "share of the last DRAM latency that shows", 0, 1, default=1)
-    trace_end_cycles: Array = optional_delay("end of a replayed kernel")
 
 
 def work_kind_of(path: str) -> str | None:

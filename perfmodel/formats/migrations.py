@@ -5,18 +5,23 @@ To add a migration, append a step to `DOCUMENT_STEPS` or `CHIP_STEPS`, with the 
 it, and test it on a file in `tests/release/`.
 """
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from perfmodel.chips.chip import Chip, with_values
+from perfmodel.chips.chip import Chip, origin_of, with_origin
 from perfmodel.chips.model_version import MODEL_VERSION, UNSTATED_MODEL_VERSION
 from perfmodel.chips.origin import DEFAULTED, Figure
-from perfmodel.errors import InputError, quoted
+from perfmodel.errors import InputError, quoted, refuse_unknown
+from perfmodel.formats import retired_entries
 from perfmodel.formats.chips.first_budget import LATER_PRICES, keep_buildability, keep_die_area
-from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.formats.documents import FORMAT_VERSION, as_table
+from perfmodel.retired_terms import RETIRED
 
 Kind = Literal["chip", "profile", "sheet", "study", "recipe", "operators", "results"]
 
+ANY_VERSION = MODEL_VERSION + 1
+"""For a step that files written by hand may need too, as they state no version."""
 LAST_UNSTAMPED_VERSION = 3
 """Up to this model version, a chip file stated none of its own."""
 
@@ -32,6 +37,10 @@ def _note_older_results(document: dict[str, Any]) -> None:
 
 DOCUMENT_STEPS: list[tuple[Kind, int, Callable[[dict[str, Any]], None]]] = [
     ("results", MODEL_VERSION, _note_older_results),
+    ("chip", ANY_VERSION, retired_entries.from_chip),
+    ("profile", ANY_VERSION, retired_entries.from_chip),
+    ("study", ANY_VERSION, retired_entries.from_study),
+    ("recipe", ANY_VERSION, retired_entries.from_recipe),
 ]
 """Each edits a document of its kind in place, if that is of an earlier model version than the one given."""
 
@@ -58,13 +67,28 @@ def migrate(kind: Kind, document: dict[str, Any]) -> int:
     return version
 
 
+def retired_in(document: dict[str, Any]) -> dict[str, Any]:
+    """Take the table of retired entries out of a migrated document."""
+    entries = as_table("[retired]", document.pop("retired", {}))
+    refuse_unknown("retired term", [str(name).partition("@")[0] for name in entries], RETIRED)
+    return entries
+
+
+def with_retired(chip: Chip, entries: Mapping[str, Any]) -> Chip:
+    """Return the chip with a study's or a recipe's retired entries beside its own, so that results note them."""
+    if not entries:
+        return chip
+    origin = origin_of(chip)
+    return with_origin(chip.replace({}), dataclasses.replace(origin, retired={**origin.retired, **entries}))
+
+
 def chip_changes(version: int, load: Callable[[], Chip]) -> dict[str, Figure]:
     """Return the figures that give a chip of that model version its meaning again. `load` makes it as it is stored."""
     changes = dict[str, Figure]()
     if steps := [step for since, step in CHIP_STEPS if version < since]:
         chip = load()
         for step in steps:
-            changes |= step(with_values(chip, {path: figure.value for path, figure in changes.items()}))
+            changes |= step(chip.replace({path: figure.value for path, figure in changes.items()}))
     return changes
 
 

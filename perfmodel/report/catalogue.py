@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from perfmodel.chips.buildability import unbuildable
-from perfmodel.chips.chip import PARAMETERS, Chip, figures_of, ignored_terms, origin_of
+from perfmodel.chips.chip import PARAMETERS, Chip, figures_of, origin_of
 from perfmodel.chips.design_choices import DESIGN_CHOICES, PROPERTIES
 from perfmodel.chips.figures import totals_on_host
 from perfmodel.chips.fit_record import refit_advice
 from perfmodel.chips.origin import LEFT_OUT
-from perfmodel.chips.retired_terms import RETIRED
 from perfmodel.chips.software import WORK_KINDS
 from perfmodel.chips.standards import outside_standards
 from perfmodel.components.fields import Choice, plain_number, specs
@@ -21,6 +20,7 @@ from perfmodel.formats.chips.profile_file import SOFTWARE_PROFILES, find_profile
 from perfmodel.formats.documents import FORMAT_VERSION
 from perfmodel.report import units
 from perfmodel.report.terminal import console, print_notes, print_table
+from perfmodel.retired_terms import RETIRED
 from perfmodel.studies.designs.study_file import EXAMPLE_STUDIES
 from perfmodel.workloads import WORKLOADS
 from perfmodel.workloads.llm.presets import MODELS
@@ -91,8 +91,6 @@ def chip_sheet(chip: Chip) -> dict[str, Any]:
     for path, figure in figures_of(chip).items():
         spec = PARAMETERS[path]
         entry: dict[str, Any] = {"value": figure.value, "source": figure.source, "note": figure.note}
-        if path in RETIRED:
-            entry["replaced_by"] = RETIRED[path].successor or RETIRED[path].replaced_by
         if path in DESIGN_CHOICES or path in PROPERTIES:
             entry |= {"design_choice": path in DESIGN_CHOICES, "property_of": PROPERTIES.get(path)}
         if isinstance(spec, Choice):
@@ -109,13 +107,17 @@ def chip_sheet(chip: Chip) -> dict[str, Any]:
         "totals": found,
         "parameters": parameters,
         "choices": choices,
+        "retired": {
+            name: {"entry": entry, "replaced_by": RETIRED[name.partition("@")[0]].replacement}
+            for name, entry in origin.retired.items()
+        },
         "measurements": [
             {key: value for key, value in vars(table).items() if key not in ("scatter_by", "tested")}
             for fit in origin.fits
             for table in fit.tables
         ],
         "notes": refit_advice(origin.name, origin.fits)
-        + ignored_terms(chip)
+        + origin_of(chip).retired_notes
         + outside_standards(chip)
         + unbuildable(chip),
     }
@@ -132,14 +134,12 @@ def print_chip_sheet(sheet: Mapping[str, Any]) -> None:
     print_table(out, ("Total (d2d: one link, each way)", "Value"), totals, " r")
     entries = sheet["parameters"] | sheet["choices"]
     rows = (
-        (path, _value(entry["value"]), _alternatives(entry), entry["source"], _basis(entry))
+        (path, _value(entry["value"]), _alternatives(entry), entry["source"], entry["note"])
         for path in PARAMETERS
         if (entry := entries.get(path)) and entry["note"] != LEFT_OUT
     )
     print_table(out, ("Parameter (per die)", "Value", "Range", "Source", "Basis"), rows, " r")
-    if left_out := [
-        path for path, entry in entries.items() if entry["note"] == LEFT_OUT and "replaced_by" not in entry
-    ]:
+    if left_out := [path for path, entry in entries.items() if entry["note"] == LEFT_OUT]:
         out.print(f"\nLeft out of the profiles, so that they add no cost: {', '.join(left_out)}")
     measured = [
         (
@@ -152,11 +152,6 @@ def print_chip_sheet(sheet: Mapping[str, Any]) -> None:
         headers = ("Fitted to", "Chip", "Workload", "Rows", "Held-out error, %: median / p90", "Roofline's")
         print_table(out, headers, measured, "   rrr")
     print_notes(out, sheet["notes"])
-
-
-def _basis(entry: Mapping[str, Any]) -> str:
-    retired = f"retired, replaced by {entry['replaced_by']}" if "replaced_by" in entry else ""
-    return "; ".join(filter(None, (entry["note"], retired)))
 
 
 def _value(value: float | str) -> str:

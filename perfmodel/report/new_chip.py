@@ -7,7 +7,7 @@ from typing import Any
 
 from perfmodel.chips import likeness
 from perfmodel.chips.budget import is_budget
-from perfmodel.chips.chip import Chip, figures_in_use, origin_of, with_origin
+from perfmodel.chips.chip import Chip, figures_of, origin_of, with_origin
 from perfmodel.chips.sheets.data_sheet import DataSheet
 from perfmodel.chips.software import work_kind_of
 from perfmodel.engine.prediction import predict_on_host
@@ -39,7 +39,7 @@ _SETTLED_BY = {
 
 
 def new_chip_report(sheet: DataSheet, like: Chip, chip: Chip) -> dict[str, Any]:
-    shown, figures = chip_sheet(chip), figures_in_use(chip)
+    shown, figures = chip_sheet(chip), figures_of(chip)
     assumed = {
         path: {"value": figure.value, "range": figure.range and list(figure.range), "note": figure.note}
         for path, figure in figures.items()

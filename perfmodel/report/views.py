@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from rich.console import Console
 
-from perfmodel.chips.chip import Chip, figures_in_use, origin_of
+from perfmodel.chips.chip import Chip, figures_of, origin_of
 from perfmodel.chips.origin import LEFT_OUT
 from perfmodel.engine.prediction import Prediction
 from perfmodel.engine.program import RESOURCES
@@ -126,7 +126,7 @@ def _chip(chip: Chip) -> View:
     origin, first = origin_of(chip), (*HEADLINE_PARAMETERS, "sram.scratchpad_mib", "sram.shared_mib", "power.limit_w")
     rows = [
         {"parameter": path, "value": each.value, "source": each.source, "low": low, "high": high, "note": each.note}
-        for path, each in sorted(figures_in_use(chip).items(), key=lambda entry: entry[0] not in first)
+        for path, each in sorted(figures_of(chip).items(), key=lambda entry: entry[0] not in first)
         for low, high in [each.range or (None, None)]
         if each.note != LEFT_OUT
     ]

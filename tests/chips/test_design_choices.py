@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import perfmodel as pm
-from perfmodel.chips.chip import QUANTITIES, with_values
+from perfmodel.chips.chip import QUANTITIES
 from perfmodel.chips.design_choices import DESIGN_CHOICES, PROPERTIES
 from perfmodel.chips.figures import totals
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS
@@ -55,7 +55,7 @@ def changed_one_at_a_time(chip, changes, function):
     columns = {path: np.full(len(changes) + 1, own[path], np.float32) for path, _ in changes}
     for row, (path, value) in enumerate(changes, 1):
         columns[path][row] = np.clip(value, QUANTITIES[path].low, QUANTITIES[path].high)
-    return jax.device_get(jax.jit(jax.vmap(lambda values: function(with_values(chip, values))))(columns))
+    return jax.device_get(jax.jit(jax.vmap(lambda values: function(chip.replace(values))))(columns))
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -11,7 +11,6 @@ from perfmodel.chips.budget import is_budget
 from perfmodel.chips.chip import figures_of, origin_of
 from perfmodel.chips.figures import totals
 from perfmodel.chips.likeness import distance
-from perfmodel.chips.retired_terms import RETIRED
 from perfmodel.chips.sheets.data_sheet import DataSheet, Memory
 from perfmodel.chips.sheets.whole_chip import chip_from_sheet, pooled_chip
 from perfmodel.chips.software import work_kind_of
@@ -132,9 +131,7 @@ def test_the_file_holds_the_whole_chip(tmp_path, name, like):
     chip = made(name, like)
     write_new_chip(chip, tmp_path / "other.toml")
     loaded = pm.load_chip(tmp_path / "other.toml")
-    assert [
-        path for path, each in figures_of(chip).items() if figures_of(loaded)[path] != each and path not in RETIRED
-    ] == []
+    assert [path for path, each in figures_of(chip).items() if figures_of(loaded)[path] != each] == []
     assert origin_of(loaded).name == SHEETS[name].name
     assert {table.chip for fit in origin_of(loaded).fits for table in fit.tables} == {
         table.chip for fit in origin_of(preset(like)).fits for table in fit.tables

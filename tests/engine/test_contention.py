@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import perfmodel as pm
-from perfmodel.chips.retired_terms import RETIRED
 from perfmodel.components import torus
 from perfmodel.components.floorplan import Floorplan
 from perfmodel.workloads.noc import streams
@@ -209,8 +208,8 @@ def test_ten_software_terms_are_in_use_and_each_has_an_effect(tmp_path):
     ]
     slopes = jax.jit(jax.grad(lambda chip: sum(pm.predict(chip, work).cycles for work in works)))(chip).parameters()
     terms = {path for path in slopes if path.startswith(PREFIXES)}
-    assert {path for path in terms if slopes[path] > 0} == terms - set(RETIRED)
-    assert len(terms - set(RETIRED)) == 10
+    assert {path for path in terms if slopes[path] > 0} == terms
+    assert len(terms) == 10
 
 
 def test_a_convoy_is_no_slower_than_all_of_its_traffic_in_turn(blackhole):

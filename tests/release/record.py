@@ -1,4 +1,4 @@
-"""Records the release cf3d688: its surface in `surface.toml`, and the files that it writes in `stored/`.
+"""Records the files that the release cf3d688 writes, in `stored/`.
 
 Run it as `python tests/release/record.py` where that release is installed with its `report` extra. Never run it on
 later code, since the tests would then compare that code with itself.
@@ -8,34 +8,13 @@ import contextlib
 import json
 import shutil
 import tempfile
-import textwrap
 from pathlib import Path
 
-from surface import INPUTS, PARTS, command_json, example_words
+from surface import INPUTS, command_json, example_words
 
 import perfmodel as pm
-from perfmodel.chips.chip import QUANTITIES
 
 HERE = Path(__file__).parent.absolute()
-
-
-def record_surface() -> None:
-    lines = ["# The public names of the release cf3d688. Written by record.py; never edit it."]
-    for part, sections in PARTS.items():
-        lines.append(f"\n[{part}]")
-        with tempfile.TemporaryDirectory() as folder:
-            lines += [_entry(section, sorted(names)) for section, names in sections(Path(folder)).items()]
-    bounds: dict[str, list[str]] = {}
-    for path, spec in QUANTITIES.items():
-        if not path.startswith(tuple(f"l{level}." for level in range(1, 8))):  # one class serves every cache level
-            bounds.setdefault(f"{spec.low!r} {spec.high!r}", []).append(path)
-    lines += ["\n[bounds]", *(_entry(ends, paths) for ends, paths in bounds.items())]
-    (HERE / "surface.toml").write_text("\n".join(lines) + "\n")
-
-
-def _entry(key: str, names: list[str]) -> str:
-    wrapped = textwrap.fill(" ".join(names), 120, break_long_words=False, break_on_hyphens=False)
-    return f'"{key}" = "{wrapped}"' if len(key + wrapped) < 112 else f'"{key}" = """\n{wrapped}"""'
 
 
 def record_files() -> None:
@@ -60,4 +39,3 @@ def record_files() -> None:
 
 if __name__ == "__main__":
     record_files()
-    record_surface()

@@ -1,7 +1,4 @@
-"""Lists the public names of whichever perfmodel is installed, in sections.
-
-`record.py` runs this on the release and the tests run it on today's code, so it uses only what both have.
-"""
+"""Lists the public names of whichever perfmodel is installed, in sections."""
 
 import dataclasses
 import inspect

@@ -15,9 +15,11 @@ from perfmodel.chips.chip import figures_of, origin_of
 from perfmodel.chips.die_area import die_area_mm2
 from perfmodel.chips.model_version import MODEL_VERSION
 from perfmodel.formats.chips.first_budget import LATER_PRICES
+from perfmodel.retired_terms import RETIRED
 from perfmodel.studies.designs.study_file import load_study
 from perfmodel.studies.results.stored_results import read_results
 from tests.release.surface import FIT, INPUTS
+from tests.release.test_stored_files import assert_profile_gives
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(fitted with model version|Retired, and without effect)")
 WRITTEN, TABLE = Path(__file__).with_name("written"), INPUTS / "made_up_runs.csv"
@@ -59,10 +61,13 @@ def test_a_stored_chip_keeps_its_die_its_buildability_and_its_fitted_values(name
         fitted = fitted_values(table, f"{component}.") if isinstance(table, dict) else {}
         assert {path: figures[path].value for path in fitted} == pytest.approx(fitted)
     for profile, table in document.get("profiles", {}).items():
-        fitted = fitted_values(table, "software.")
-        assert {path: profiles[profile].figures[path].value for path in fitted} == fitted
+        for path, value in fitted_values(table, "software.").items():
+            if (kept := origin_of(chip).retired.get(f"{path}@{profile}")) is None:
+                assert profiles[profile].figures[RETIRED[path].successor if path in RETIRED else path].value == value
+            else:
+                assert kept["value"] == value
     chip.save(again := tmp_path / "again.toml")
-    assert figures_of(pm.load_chip(again)) == figures
+    assert figures_of(loaded := pm.load_chip(again)) == figures and origin_of(loaded).retired == origin_of(chip).retired
 
 
 def test_the_first_releases_h200_keeps_its_die_through_a_base_a_refit_and_a_later_release(chips, tmp_path):
@@ -116,9 +121,8 @@ def test_the_second_releases_sweeps_keep_their_points_and_are_not_continued(cli,
 
 def test_the_second_releases_profile_study_and_table_load_whole(cli):
     entries = tomllib.loads((SECOND / "profile.toml").read_text())["software"]
-    loaded = pm.load_chip("h200", software=SECOND / "profile.toml").software
     numbers = {name: entry["value"] for name, entry in entries.items() if not isinstance(entry["value"], str)}
-    assert {name: float(getattr(loaded, name)) for name in numbers} == pytest.approx(numbers)
+    assert_profile_gives(SECOND / "profile.toml", numbers)
     assert list(load_study(SECOND / "study.toml").axes) == list(
         tomllib.loads((SECOND / "study.toml").read_text())["vary"]
     )

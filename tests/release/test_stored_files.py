@@ -16,6 +16,7 @@ from perfmodel.chips.chip import origin_of
 from perfmodel.chips.model_version import MODEL_VERSION
 from perfmodel.engine.program import RESOURCES
 from perfmodel.formats.chips.chip_writer import write_chip
+from perfmodel.retired_terms import RETIRED
 from perfmodel.studies.designs.study_file import load_study
 from perfmodel.studies.fitting.recipe_file import load_recipe
 from perfmodel.studies.results.stored_results import read_results
@@ -35,9 +36,13 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def assert_shown(entries, component, sheet):
+def assert_shown(entries, component, sheet, profile=None):
     for name, entry in entries.items():
         if isinstance(entry, dict):
+            if (path := f"{component}.{name}") in RETIRED:
+                kept = sheet["retired"].get(f"{path}@{profile}", {}).get("entry")
+                assert entry["value"] == (kept or sheet["parameters"][RETIRED[path].successor])["value"], name
+                continue
             shown = (sheet["parameters"] | sheet["choices"])[f"{component}.{name}"]
             assert {key: shown.get(key) for key in entry if key != "inverse_of"} == {
                 key: value for key, value in entry.items() if key != "inverse_of"
@@ -52,7 +57,7 @@ def test_a_fitted_chip_keeps_every_value_source_and_range(cli):
     for component in components:
         assert_shown(document[component], component, sheet)
     for name, profile in document["profiles"].items():
-        assert_shown(profile, "software", cli.json("show", FITTED, "--software", name))
+        assert_shown(profile, "software", cli.json("show", FITTED, "--software", name), name)
     tables = [table for fit in document["fits"] for table in fit["tables"]]
     assert [(each["sha256"], each["median_error_pct"]) for each in sheet["measurements"]] == [
         (each["sha256"], each["median_error_pct"]) for each in tables
@@ -122,15 +127,26 @@ def test_a_trace_opens_with_its_times(cli, monkeypatch):
     assert {key: opened[key] for key in recorded} == recorded
 
 
+def assert_profile_gives(path, numbers):
+    chip = pm.load_chip("h200", software=path)
+    values, retired = chip.parameters(), origin_of(chip).in_use[0].retired
+    for name, value in numbers.items():
+        if (own := f"software.{name}") not in retired:
+            assert values[RETIRED[own].successor if own in RETIRED else own] == pytest.approx(value), name
+
+
 def test_a_profile_and_a_derived_chip_give_their_values():
     entries = tomllib.loads((INPUTS / "profile.toml").read_text())["software"]
     given = {name: entry["value"] if isinstance(entry, dict) else entry for name, entry in entries.items()}
-    software = pm.load_chip("h200", software=INPUTS / "profile.toml").software
-    assert {name: float(getattr(software, name)) for name in given} == pytest.approx(given)
+    assert_profile_gives(INPUTS / "profile.toml", given)
     derived = pm.load_chip(INPUTS / "derived.toml").parameters()
-    own = {"dies": 2, "dram.stacks": 2, "software.moe_us": 7, "software.collective_direct_ramp_us": 3}
-    own |= {"software.launch_us": 10, "software.collective_launch_us": 20, "software.decode_spill_us": 2}
+    own = {"dies": 2, "dram.stacks": 2, "software.moe_us": 7}
+    own |= {"software.launch_us": 10, "software.collective_launch_us": 20}
     assert {path: derived[path] for path in own} == own
+    retired = origin_of(pm.load_chip(INPUTS / "derived.toml")).retired
+    assert {name.partition("@")[0]: entry for name, entry in retired.items()} == {
+        "software.collective_direct_ramp_us": 3, "software.decode_spill_us": 2,
+    }  # fmt: skip
 
 
 def test_a_study_a_recipe_and_a_list_of_operators_load_whole(chip):

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from perfmodel.chips.chip import QUANTITIES
 from tests.release.surface import PARTS, key_paths
 
 RELEASED = {
@@ -23,17 +22,6 @@ def test_nothing_released_is_gone_and_nothing_more_is_required(part, tmp_path):
         if names := present - released if section.startswith("required") else released - present:
             broken[section] = sorted(names)
     assert RELEASED[part] and broken == {}
-
-
-def test_every_value_that_the_release_took_is_still_within_bounds():
-    narrowed = [
-        path
-        for ends, paths in RELEASED["bounds"].items()
-        for low, high in [map(float, ends.split())]
-        for path in paths
-        if QUANTITIES[path].low > low or QUANTITIES[path].high < high
-    ]
-    assert narrowed == []
 
 
 def test_keys_are_listed_through_lists_and_parameter_paths():

@@ -3,11 +3,10 @@
 import dataclasses
 from collections.abc import Mapping
 
-from perfmodel.chips.chip import Chip, origin_of, with_origin, with_values
+from perfmodel.chips.chip import Chip, origin_of, with_origin
 from perfmodel.chips.likeness import matrix_ops_per_cycle
 from perfmodel.chips.machine import Machine
 from perfmodel.chips.origin import Figure, Profile
-from perfmodel.chips.retired_terms import RETIRED
 from perfmodel.chips.software import work_kind_of
 
 LARGEST_PLAIN_CORE_OPS = 16384
@@ -45,7 +44,7 @@ def with_jobs_suited(chip: Chip, like: Chip) -> Chip:
         in_use=tuple(map(suited, own.in_use)),
         own_profiles={name: suited(profile) for name, profile in own.own_profiles.items()},
     )
-    return with_origin(with_values(chip, {path: origin.figures[path].value for path in shares}), origin)
+    return with_origin(chip.replace({path: origin.figures[path].value for path in shares}), origin)
 
 
 def _job_shares(chip: Chip, like: Chip) -> dict[str, float]:
@@ -56,7 +55,7 @@ def _job_shares(chip: Chip, like: Chip) -> dict[str, float]:
     """
     by_size = min(max(matrix_ops_per_cycle(like), LARGEST_PLAIN_CORE_OPS) / matrix_ops_per_cycle(chip), 1.0)
     by_rows = min(float(Machine(chip).units.tile_m / Machine(like).units.tile_m), 1.0)
-    paths = (path for path in like.parameters() if path.endswith("_job_cycles") and path not in RETIRED)
+    paths = (path for path in like.parameters() if path.endswith("_job_cycles"))
     shares = {path: by_size * (by_rows if path.startswith("software.prefill_") else 1.0) for path in paths}
     return {path: share for path, share in shares.items() if share < 1}
 

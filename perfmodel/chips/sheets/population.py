@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.chips.chip import QUANTITIES, Chip, origin_of, with_origin, with_values
+from perfmodel.chips.chip import QUANTITIES, Chip, origin_of, with_origin
 from perfmodel.chips.fit_record import FitRecord, TableRecord, log_offset
 from perfmodel.chips.likeness import FARTHEST_SIBLING, distance, traits
 from perfmodel.chips.origin import Figure, Profile
@@ -92,7 +92,7 @@ def with_population(chip: Chip, measured: Sequence[Chip], twin: Chip | None = No
         figures[ENERGY] = _pooled_energy(chip, lenders) or figures[ENERGY]
     changed = {path: figure.value for path, figure in figures.items() if figure != origin.figures[path]}
     origin = dataclasses.replace(origin, figures=figures, in_use=in_use, own_profiles=profiles, fits=tuple(fits))
-    return with_origin(with_values(chip, changed), origin)
+    return with_origin(chip.replace(changed), origin)
 
 
 def _with_expert_traffic(profiles: dict[str, Profile], measured: Sequence[Chip]) -> dict[str, Profile]:

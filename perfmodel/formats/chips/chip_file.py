@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import jax
 
 from perfmodel.chips.budget import BUDGET_COMPONENTS
-from perfmodel.chips.chip import COMPONENTS, PARAMETERS, Chip, component_of, ignored_terms, origin_of, with_origin
+from perfmodel.chips.chip import COMPONENTS, PARAMETERS, Chip, component_of, origin_of, with_origin
 from perfmodel.chips.fit_record import FitRecord, refit_advice
 from perfmodel.chips.origin import DEFAULTED, Figure, Origin, Profile
-from perfmodel.chips.successors import with_successors
 from perfmodel.components.floorplan import Floorplan
 from perfmodel.errors import InputError, all_faults, located, warn
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures, refuse_missing
@@ -22,7 +21,6 @@ from perfmodel.formats.chips.profile_file import (
     find_profile,
     read_profile,
     software_figures,
-    with_followers,
     with_software,
 )
 from perfmodel.formats.documents import (
@@ -34,7 +32,7 @@ from perfmodel.formats.documents import (
     read_toml,
     shipped,
 )
-from perfmodel.formats.migrations import chip_changes, migrate
+from perfmodel.formats.migrations import chip_changes, migrate, retired_in
 from perfmodel.formats.plugins import REGISTERED, load_plugins
 
 CHIP_PRESETS = shipped(Path(__file__).parents[2] / "chips" / "presets")
@@ -53,6 +51,7 @@ class _ChipFile(NamedTuple):
     fits: tuple[FitRecord, ...] = ()
     floorplan: Floorplan | None = None
     target: str = ""
+    retired: dict[str, Any] = {}  # noqa: RUF012
 
 
 def load_chip(chip: ChipLike, *, software: PathLike | None = None) -> Chip:
@@ -91,16 +90,18 @@ def _loaded(beside: Path, chip: object, software: object) -> Chip:
     chosen = [] if software is None else [find_profile(software, file.own_profiles, beside)]
     with located(path):
         loaded = _chip_of(file, chosen)
-    warn(f"{path}: {note}" for note in ignored_terms(loaded))
+    warn(f"{path}: {note}" for note in origin_of(loaded).retired_notes)
     return loaded
 
 
 def _chip_of(file: _ChipFile, chosen: list[Profile]) -> Chip:
     """`chosen` holds the profile, if any, that replaces the file's own."""
     in_use = [*chosen, *file.in_use, find_profile(DEFAULT_PROFILE, file.own_profiles)]
-    figures = with_followers(software_figures(in_use) | file.figures | software_figures(chosen))
+    figures = software_figures(in_use) | file.figures | software_figures(chosen)
     figures |= _defaults(figures)
-    origin = Origin(file.name, file.description, figures, tuple(in_use), file.own_profiles, file.fits, file.target)
+    origin = Origin(
+        file.name, file.description, figures, tuple(in_use), file.own_profiles, file.fits, file.target, file.retired
+    )
     return with_origin(_assemble(figures, file.floorplan), origin)
 
 
@@ -125,7 +126,7 @@ def _read_document(document: dict[str, Any], path: Path, derived: tuple[Path, ..
             raise InputError(
                 f"base leads back to this file, or through over {DEEPEST_BASES} others. End it at a preset."
             )
-        version = migrate("chip", document)
+        version, retired = migrate("chip", document), retired_in(document)
         profile_tables, fit_tables = as_table("[profiles]", document.pop("profiles", {})), document.pop("fits", [])
         plan_table = document.pop("floorplan", None)
         entries = dotted(document, FIGURE_KEYS)
@@ -156,8 +157,10 @@ def _read_document(document: dict[str, Any], path: Path, derived: tuple[Path, ..
                 plan = read_floorplan(with_banks(as_table("[floorplan]", plan_table), plan), plan)
         if path not in CHIP_PRESETS.values():
             warn(refit_advice(str(path), fits[-1:]))
-        figures = base.figures | with_successors(given)
-        file = _ChipFile(name, description, figures, in_use, own, base.fits + fits, plan, target)
+        figures = base.figures | given
+        file = _ChipFile(
+            name, description, figures, in_use, own, base.fits + fits, plan, target, base.retired | retired
+        )
         return file._replace(figures=figures | chip_changes(version, lambda: _chip_of(file, [])))
 
 

@@ -61,6 +61,10 @@ def chip_text(chip: Chip) -> str:
     own = dict(origin.own_profiles) | {profile.name: profile for profile in in_use if not profile.shipped}
     if own:
         document["profiles"] = {name: profile_table(profile) for name, profile in own.items()}
+    if origin.retired:
+        document["retired"] = {
+            name: _inline(entry) if isinstance(entry, Mapping) else entry for name, entry in origin.retired.items()
+        }
     if origin.fits:
         document["fits"] = [_fit_table(fit, origin.name) for fit in origin.fits]
     return tomlkit.dumps(document)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from perfmodel.chips import budget, buildability, die_area
-from perfmodel.chips.chip import QUANTITIES, Chip, cache_levels, figures_of, with_values
+from perfmodel.chips.chip import QUANTITIES, Chip, cache_levels, figures_of
 from perfmodel.chips.energy import Energy
 from perfmodel.chips.origin import Figure
 from perfmodel.components import cache, dma, ucie
@@ -41,7 +41,7 @@ def keep_die_area(chip: Chip) -> dict[str, Figure]:
 
     def excess_mm2(factor: float, paths: Sequence[str]) -> float:
         values = {path: factor * float(figures[path].value) for path in paths} | {_OTHER: 0.0}
-        return float(die_area.die_area_mm2(jax.device_get(with_values(chip, values)))) - die_mm2
+        return float(die_area.die_area_mm2(jax.device_get(chip.replace(values)))) - die_mm2
 
     if (other_mm2 := -excess_mm2(1, ())) >= 0:
         return {_OTHER: _changed(figures[_OTHER], other_mm2, note)}

@@ -4,13 +4,15 @@ from perfmodel.chips.chip import QUANTITIES
 from perfmodel.chips.fit_record import FitRecord
 from perfmodel.errors import InputError, located, refuse_unknown
 from perfmodel.formats.typed_entries import read_typed
+from perfmodel.retired_terms import RETIRED
 
 
 def read_fits(entries: object) -> tuple[FitRecord, ...]:
     with located("[[fits]], which calibrate writes and which can be deleted"):
         fits: tuple[FitRecord, ...] = read_typed("fits", entries, tuple[FitRecord, ...])
         for fit in fits:
-            refuse_unknown("parameter", [name.partition("@")[0] for name in fit.parameters + fit.borrowed], QUANTITIES)
+            paths = (name.partition("@")[0] for name in fit.parameters + fit.borrowed)
+            refuse_unknown("parameter", [path for path in paths if path not in RETIRED], QUANTITIES)
             if [len(row) for row in fit.spread] != list(range(1, len(fit.parameters) + 1)):
                 raise InputError("spread must be a triangle with a row for each of the parameters.")
         return fits

@@ -7,23 +7,17 @@ from typing import Any
 
 from perfmodel.chips.chip import (
     PARAMETERS,
-    QUANTITIES,
     Chip,
-    figures_in_use,
     figures_of,
-    ignored_terms,
     origin_of,
     with_origin,
-    with_values,
 )
 from perfmodel.chips.origin import LEFT_OUT, SET_BY_USER, Figure, Profile
-from perfmodel.chips.retired_terms import RETIRED
 from perfmodel.chips.software import KERNELS, WORK_KINDS, Software, work_kind_of
-from perfmodel.chips.successors import with_successors
 from perfmodel.errors import InputError, located, warn
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures, refuse_missing
 from perfmodel.formats.documents import as_text, dotted, find, read_toml, shipped
-from perfmodel.formats.migrations import migrate
+from perfmodel.formats.migrations import migrate, retired_in
 
 SOFTWARE_PROFILES = shipped(Path(__file__).parents[2] / "chips" / "profiles")
 DEFAULT_PROFILE = "tuned"
@@ -47,16 +41,14 @@ def find_profile(name: object, own: Mapping[str, Profile], beside: Path = Path()
     document = read_toml(path)
     with located(path):
         migrate("profile", document)
-        description = document.pop("description", "")
+        description, retired = document.pop("description", ""), tuple(retired_in(document))
         profile = read_profile(path.stem, description, dotted(document, FIGURE_KEYS))
-    return dataclasses.replace(profile, shipped=path in SOFTWARE_PROFILES.values())
+    return dataclasses.replace(profile, shipped=path in SOFTWARE_PROFILES.values(), retired=retired)
 
 
 def read_profile(name: str, description: object, entries: Mapping[str, Any], base: Profile | None = None) -> Profile:
     given = read_figures(entries, "software parameter", [path for path in PARAMETERS if work_kind_of(path)])
-    kinds = set(map(work_kind_of, entries))  # a successor must not make the profile cover another kind of work
-    own = {path: each for path, each in with_successors(given).items() if work_kind_of(path) in kinds}
-    figures = dict(base.figures if base else {}) | own
+    figures = dict(base.figures if base else {}) | given
     profile = Profile(name, as_text("description", description) or (base.description if base else ""), figures)
     if not figures or profile.covers(KERNELS):
         refuse_missing("software", figures)
@@ -71,18 +63,7 @@ def software_figures(profiles: Sequence[Profile]) -> dict[str, Figure]:
             entries = _in_step(profile) | dict(profile.figures)
             defaults |= {path: figure for path, figure in _DEFAULTS.items() if work_kind_of(path) == kind}
             given |= {path: figure for path, figure in entries.items() if work_kind_of(path) == kind}
-    return defaults | with_successors(given)
-
-
-def with_followers(figures: Mapping[str, Figure]) -> dict[str, Figure]:
-    """Give each retired term that was left out its successor's value, so that reading it tells what is in use."""
-    followers = {
-        path: Figure(min(max(float(figures[successor].value), spec.low), spec.high), note=LEFT_OUT)
-        for path, (successor, _) in RETIRED.items()
-        if successor and successor in figures and path in figures and figures[path].note == LEFT_OUT
-        for spec in [QUANTITIES[path]]
-    }
-    return dict(figures) | followers
+    return defaults | given
 
 
 def _in_step(profile: Profile) -> dict[str, Figure]:
@@ -90,18 +71,18 @@ def _in_step(profile: Profile) -> dict[str, Figure]:
     return {
         alias: dataclasses.replace(figure, note=f"as {path} of this profile")
         for path, figure in profile.figures.items()
-        if (alias := path.replace(".collective_", ".ccl_")) != path and alias in PARAMETERS and alias not in RETIRED
+        if (alias := path.replace(".collective_", ".ccl_")) != path and alias in PARAMETERS
     }
 
 
 def with_software(chip: Chip, profile: Profile) -> Chip:
     """The chip with `profile` first among its profiles. Values that the user set since loading stay."""
     origin = origin_of(chip)
-    figures = with_followers(dict(origin.figures) | software_figures([profile]))
+    figures = dict(origin.figures) | software_figures([profile])
     kept = {path for path, figure in figures_of(chip).items() if figure.note == SET_BY_USER and path in origin.figures}
     values = {path: figure.value for path, figure in figures.items() if work_kind_of(path) and path not in kept}
     in_use = (profile, *(each for each in origin.in_use if each.name != profile.name))
-    return with_origin(with_values(chip, values), dataclasses.replace(origin, figures=figures, in_use=in_use))
+    return with_origin(chip.replace(values), dataclasses.replace(origin, figures=figures, in_use=in_use))
 
 
 def profile_for_framework(chip: Chip, framework: str, work_kind: str) -> Profile | None:
@@ -118,7 +99,7 @@ def copied_profile(chip: Chip, name: str, work_kind: str) -> Profile:
     origin = origin_of(chip)
     copied = {
         path: Figure(figure.value, note=f"copied from the profile {origin.software(work_kind)}")
-        for path, figure in figures_in_use(chip).items()
+        for path, figure in figures_of(chip).items()
         if work_kind_of(path) == work_kind
     }
     earlier = origin.own_profiles.get(name)
@@ -131,7 +112,7 @@ def chip_running(chip: Chip, software: object, work_kind: str, beside: Path = Pa
         return chip
     profile = find_profile(software, origin_of(chip).own_profiles, beside)
     refuse_uncovered(profile, work_kind)
-    warn(ignored_terms(running := with_software(chip, profile)))
+    warn(origin_of(running := with_software(chip, profile)).retired_notes)
     return running
 
 
@@ -148,11 +129,7 @@ def settled_profiles(chip: Chip) -> list[Profile]:
     for kind in WORK_KINDS:
         name = origin.software(kind)
         profile = settled.setdefault(name, Profile(name, "", {}))
-        present = {
-            path: figure
-            for path, figure in figures.items()
-            if work_kind_of(path) == kind and not (path in RETIRED and figure.note == LEFT_OUT)
-        }
+        present = {path: figure for path, figure in figures.items() if work_kind_of(path) == kind}
         if not present.items() <= software_figures([profile]).items():
             given = {path: figure for path, figure in present.items() if figure.note != LEFT_OUT}
             settled[name] = Profile(name, profile.description, dict(profile.figures) | given)

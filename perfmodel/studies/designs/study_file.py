@@ -18,7 +18,7 @@ from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unk
 from perfmodel.formats.arguments import arguments_to_rebuild, build_workload, read_arguments, workload_kind
 from perfmodel.formats.chips.chip_file import load_chip_from
 from perfmodel.formats.documents import PathLike, as_table, dotted, find, read_toml, shipped
-from perfmodel.formats.migrations import migrate
+from perfmodel.formats.migrations import migrate, retired_in, with_retired
 from perfmodel.formats.values import SEED, read_value, read_values
 from perfmodel.studies.designs.derive_table import Derivation, in_order, read_derivations
 from perfmodel.studies.designs.goal_table import read_goal
@@ -64,6 +64,7 @@ def load_study(
         place, beside, document = str(path), path.parent, read_toml(path)
     with located(place):
         migrate("study", document)
+        retired = retired_in(document)
         document |= {} if chip is None else {"chip": chip}
         if software is not None and os.path.isfile(software):  # noqa: PTH113 (Path.is_file raises for a long name)
             software = Path(software).absolute()
@@ -78,7 +79,7 @@ def load_study(
                 raise InputError(f"lacks {', '.join(missing)}. A study needs a chip, a [workload] and a [vary] table.")
             with check():
                 software = document.get("software") if software is None else software
-                loaded = load_chip_from(beside, document["chip"], software)
+                loaded = with_retired(load_chip_from(beside, document["chip"], software), retired)
             with check():
                 given = dotted(as_table("[set]", document.get("set", {}))) | dict(changes or {})
                 fixed = read_values(given, PARAMETERS, "parameter")

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.chips.chip import QUANTITIES, Chip, figures_of, origin_of, with_origin, with_values
+from perfmodel.chips.chip import QUANTITIES, Chip, figures_of, origin_of, with_origin
 from perfmodel.chips.fit_record import FitRecord, Span, TableRecord, with_profile
 from perfmodel.chips.model_version import MODEL_VERSION
 from perfmodel.chips.origin import Figure, Profile
 from perfmodel.chips.software import WORK_KINDS, work_kind_of
-from perfmodel.chips.successors import path_in_use
-from perfmodel.formats.chips.profile_file import settled_profiles, software_figures, with_followers
+from perfmodel.formats.chips.profile_file import settled_profiles, software_figures
 from perfmodel.studies.fitting.unknowns import Unknown
 
 
@@ -66,21 +65,12 @@ def fitted_chip(
             figures[path] = _figure(name, estimate, figures[path])
         elif (profile := profiles.get(estimate.unknown.profile)) is not None:
             figure = _figure(name, estimate, profile.figures.get(path))
-            profiles[profile.name] = _with_fitted(profile, estimate.unknown, figure)
+            profiles[profile.name] = Profile(profile.name, profile.description, {**profile.figures, path: figure})
     chosen = tuple(profiles[software] for software in dict.fromkeys(in_use))
-    figures = with_followers(figures | software_figures(chosen))
+    figures |= software_figures(chosen)
     own_profiles = {software: profile for software, profile in profiles.items() if not profile.shipped}
-    origin = dataclasses.replace(
-        origin, name=name, figures=figures, in_use=chosen, own_profiles=own_profiles, retired_set=frozenset()
-    )
-    return with_origin(with_values(chip, {path: figure.value for path, figure in figures.items()}), origin)
-
-
-def _with_fitted(profile: Profile, unknown: Unknown, figure: Figure) -> Profile:
-    """The figure supersedes those of the parameter's retired terms, and is also stored under each that was freed."""
-    paths = [path for path in (unknown.path, *unknown.freed_as) if work_kind_of(path) == work_kind_of(unknown.path)]
-    kept = {path: each for path, each in profile.figures.items() if path in paths or path_in_use(path) != unknown.path}
-    return Profile(profile.name, profile.description, kept | dict.fromkeys(paths, figure))
+    origin = dataclasses.replace(origin, name=name, figures=figures, in_use=chosen, own_profiles=own_profiles)
+    return with_origin(chip.replace({path: figure.value for path, figure in figures.items()}), origin)
 
 
 def with_record(

@@ -9,7 +9,6 @@ import numpy as np
 
 from perfmodel.chips.chip import Chip, origin_of
 from perfmodel.chips.software import work_kind_of
-from perfmodel.chips.successors import path_in_use
 from perfmodel.engine.program import Workload
 from perfmodel.errors import InputError
 from perfmodel.studies.designs.study import Study
@@ -30,7 +29,7 @@ def workload_slopes(chip: Chip, workload: Workload, unknowns: Sequence[Unknown])
 def study_slopes(study: Study, unknowns: Sequence[Unknown]) -> np.ndarray:
     """Return a row for the logarithm of the winner's first objective, and one for its ratio to each rival's."""
     designs, metric = _best_designs(study), study.goal.objectives[0].metric
-    decided = set(map(path_in_use, [*study.axes, *study.derived]))
+    decided = {*study.axes, *study.derived}
     moved = {
         column: each
         for column, each in enumerate(_in_use(study.chip, unknowns))

@@ -12,7 +12,7 @@ from perfmodel.formats.arguments import workload_kind
 from perfmodel.formats.chips.chip_file import load_chip_from
 from perfmodel.formats.chips.profile_file import chip_running, copied_profile, read_profile, with_software
 from perfmodel.formats.documents import PathLike, as_table, as_text, dotted, find, read_toml
-from perfmodel.formats.migrations import migrate
+from perfmodel.formats.migrations import migrate, retired_in, with_retired
 from perfmodel.formats.tables.measurements import Selection, load_measurements
 from perfmodel.formats.tables.table import column_name
 from perfmodel.formats.values import read_values
@@ -46,6 +46,7 @@ def load_recipe(recipe: PathLike | Mapping[str, Any], settings: Mapping[str, Any
         place, beside, document = str(path), path.parent, read_toml(path)
     with located(place):
         migrate("recipe", document)
+        retired = retired_in(document)
         if not (document.get("chips") and document.get("tables")):
             raise InputError(
                 "a recipe needs [chips.NAME] and [[tables]]. To fit one table, give CHIP WORKLOAD TABLE instead."
@@ -61,7 +62,7 @@ def load_recipe(recipe: PathLike | Mapping[str, Any], settings: Mapping[str, Any
             for name, entry in as_table("[chips]", document["chips"]).items():
                 with check(), located(f"[chips.{as_text('a name', name)}]"):
                     entry = _keyed(entry, _CHIP_KEYS)
-                    chips[name] = starting_chip(name, entry, beside)
+                    chips[name] = with_retired(starting_chip(name, entry, beside), retired)
                     free += [Free(path, (name,)) for path in free_paths(entry.get("free", []))]
                     if not isinstance(entry.get("keep_defaults", False), bool):
                         raise InputError("keep_defaults must be true or false.")

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from perfmodel.chips.chip import QUANTITIES, Chip, ignored_terms, origin_of
-from perfmodel.chips.successors import retirement_notes
+from perfmodel.chips.chip import QUANTITIES, Chip, origin_of
 from perfmodel.errors import InputError, unknown_name, warn
 from perfmodel.formats.atomic import check_writable
 from perfmodel.formats.chips.chip_writer import write_chip
@@ -102,7 +101,7 @@ def fit_tables(recipe: Recipe, tables: Sequence[TableFit], report: Progress) -> 
     unknowns, kept = (unknowns_of(recipe, batches), {}) if recipe.free else chosen_unknowns(recipe, tables)
     _refuse_too_few(tables, len(unknowns))
     caveats = [note for chip in recipe.chips.values() for note in provenance_notes(chip)]
-    warn(caveats := caveats + retirement_notes({each.path: each.path for each in unknowns}))
+    warn(caveats)
 
     solver = Solver(batches, unknowns, settings, report)
     best = solver.best([mask for table in tables for mask in table.counted()])
@@ -132,7 +131,7 @@ def fit_tables(recipe: Recipe, tables: Sequence[TableFit], report: Progress) -> 
         fitted = [batch_on(chip, batch) for batch in table.batches]
         validations.append(table.validation(fitted, residuals, fit_widths, held_out=bool(folds)))
         records += table_records(table, fitted, validations[-1], residuals, fit_widths)
-        caveats += [note for batch in fitted for note in ignored_terms(batch.chip, batch.rows.columns)]
+        caveats += [note for batch in fitted for note in origin_of(batch.chip).retired_notes]
         hardware.append((table.dataset.chip, measured_hardware(fitted)))
 
     undetermined, trade_offs = uncertainty.diagnosed(information, unknowns)
@@ -206,7 +205,7 @@ def _estimates(
             value, low, high = float(value), float(np.floor(low)), float(np.ceil(high))
         else:
             value, low, high = (float(f"{each:.{DIGITS}g}") for each in (value, min(low, value), max(high, value)))
-        parameters |= dict.fromkeys(unknown.labels, FittedParameter(value, low, high, start))
+        parameters[unknown.label] = FittedParameter(value, low, high, start)
         if chips:
             estimates.append(Estimate(unknown, parameters[unknown.label], chips, files, slot))
     return parameters, estimates

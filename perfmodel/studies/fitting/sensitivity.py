@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from perfmodel.chips.budget import is_budget
-from perfmodel.chips.chip import QUANTITIES, figures_in_use
+from perfmodel.chips.chip import QUANTITIES, figures_of
 from perfmodel.chips.fit_record import ELECTRICAL
 from perfmodel.chips.origin import LEFT_OUT
 from perfmodel.chips.software import work_kind_of
-from perfmodel.chips.successors import path_in_use
 from perfmodel.studies.fitting.unknowns import Unknown
 from perfmodel.studies.validation.batches import Batch
 from perfmodel.studies.whatif.interval import LogTimes
@@ -24,9 +23,9 @@ def uncertain_paths(batches: Sequence[Batch]) -> list[str]:
     Those are the software's terms, and the hardware's that have a range. Counts and granularities are steps in the
     model, parameters that are tied to another have no value of their own, and prices matter only to a table of power.
     """
-    paths, given = dict[str, None](), {path_in_use(name) for batch in batches for name in batch.rows.columns}
+    paths, given = dict[str, None](), {name for batch in batches for name in batch.rows.columns}
     for batch in batches:
-        figures, is_electrical = figures_in_use(batch.chip), batch.rows.target.metric in ELECTRICAL
+        figures, is_electrical = figures_of(batch.chip), batch.rows.target.metric in ELECTRICAL
         tied = {name for path, each in figures.items() if each.inverse_of for name in (path, each.inverse_of)}
         for path, figure in figures.items():
             if path not in QUANTITIES or QUANTITIES[path].kind in ("count", "shape") or path in tied | given:

@@ -9,7 +9,6 @@ from jaxtyping import Array, Float
 
 from perfmodel.chips.chip import QUANTITIES, Chip
 from perfmodel.chips.fit_record import log_offset
-from perfmodel.chips.successors import path_in_use
 from perfmodel.errors import InputError, quoted, refuse_unknown
 from perfmodel.formats.chips.chip_file import as_chip
 
@@ -42,7 +41,7 @@ class ParameterMap:
         refuse_unknown("parameter", given, self._chip.parameters())
         if not given:
             raise InputError("name at least one parameter.")
-        self.paths = tuple(map(path_in_use, given))
+        self.paths = tuple(given)
         self._low, self._high = np.transpose([_bounds(path, ends) for path, ends in given.items()])
         self._offset = np.array([log_offset(*each) for each in zip(self.paths, self._low, strict=True)])
         low, high = np.log(self._low + self._offset), np.log(self._high + self._offset)

@@ -13,9 +13,8 @@ from perfmodel.chips.chip import QUANTITIES, figures_of, origin_of
 from perfmodel.chips.fit_record import log_offset, with_profile
 from perfmodel.chips.origin import Figure
 from perfmodel.chips.software import work_kind_of
-from perfmodel.chips.successors import path_in_use
 from perfmodel.errors import InputError
-from perfmodel.studies.fitting.recipe import Free, Recipe
+from perfmodel.studies.fitting.recipe import Recipe
 from perfmodel.studies.validation.batches import Batch
 from perfmodel.studies.whatif.interval import Z_90
 
@@ -35,13 +34,7 @@ class Unknown:
     chips: tuple[str, ...]
     profile: str | None
     start: Figure
-    freed_as: tuple[str, ...] = ()
-    """The paths under which it was freed: its own, or retired ones whose successor it is. `label` has the first."""
     least_width: float = NARROWEST_PRIOR
-
-    @property
-    def labels(self) -> list[str]:
-        return [self.label, *(self.label.replace(self.freed_as[0], path) for path in self.freed_as[1:])]
 
     @property
     def offset(self) -> float:
@@ -68,20 +61,14 @@ class Unknown:
 
 
 def unknowns_of(recipe: Recipe, batches: Sequence[tuple[str, Batch]]) -> list[Unknown]:
-    """`batches` pairs each batch with its chip's name. A shared unknown starts where its first chip has it.
-
-    A retired term frees its successor.
-    """
-    freed_as: dict[Free, list[str]] = {}
-    for free in recipe.free:
-        freed_as.setdefault(Free(path_in_use(free.path), free.chips), []).append(free.path)
+    """`batches` pairs each batch with its chip's name. A shared unknown starts where its first chip has it."""
     found = []
-    for free, names in freed_as.items():
+    for free in recipe.free:
         for chip in free.chips:
             if free.path not in recipe.chips[chip].parameters():
                 raise InputError(f"{chip} has no {free.path} to fit. Give it a starting value in the chip's file.")
         own = [batch for chip in free.chips for name, batch in batches if name == chip]
-        if any(free.path in map(path_in_use, batch.rows.columns) for batch in own):
+        if any(free.path in batch.rows.columns for batch in own):
             raise InputError(f"{free.path} is a column of the table, so it cannot also be fitted.")
         kind, first = work_kind_of(free.path), recipe.chips[free.chips[0]]
         running = {batch.software: batch.chip for batch in reversed(own) if batch.rows.workload.work_kind == kind}
@@ -89,8 +76,8 @@ def unknowns_of(recipe: Recipe, batches: Sequence[tuple[str, Batch]]) -> list[Un
         prefix = "" if len(free.chips) == len(recipe.chips) else "+".join(free.chips) + ":"
         found += [
             Unknown(
-                prefix + with_profile(names[0], profile if len(starts) > 1 else None),
-                free.path, free.chips, profile, figures_of(chip)[free.path], tuple(names),
+                prefix + with_profile(free.path, profile if len(starts) > 1 else None),
+                free.path, free.chips, profile, figures_of(chip)[free.path],
             )
             for profile, chip in starts.items()
         ]  # fmt: skip

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.chips.chip import QUANTITIES, Chip, figures_in_use, origin_of, with_values
+from perfmodel.chips.chip import QUANTITIES, Chip, figures_of, origin_of
 from perfmodel.chips.design_choices import DESIGN_CHOICES
 from perfmodel.chips.die_area import die_area_mm2
 from perfmodel.chips.fit_record import log_offset
 from perfmodel.chips.origin import SET_BY_USER, Figure
-from perfmodel.chips.successors import path_in_use
 from perfmodel.studies.designs.evaluator import Columns
 from perfmodel.studies.designs.study import VERDICTS, Study
 from perfmodel.tape.function import Taped
@@ -28,7 +27,7 @@ class Draws:
 
     @cached_property
     def parameters(self) -> Columns:
-        return parameter_draws(self.study.chip, set(map(path_in_use, [*self.study.axes, *self.study.derived])))
+        return parameter_draws(self.study.chip, {*self.study.axes, *self.study.derived})
 
     def outcomes(self, design: Mapping[str, Any]) -> Columns:
         study, variant = self.study, self.study.variant_of(design)
@@ -67,7 +66,7 @@ def robustness(draws: Draws, designs: Sequence[Mapping[str, Any]]) -> dict[str, 
 
 def parameter_draws(chip: Chip, fixed: set[str]) -> Columns:
     """A fit's parameters are drawn together, from its covariance. Any other is triangular over its range."""
-    figures, draw, origin = figures_in_use(chip), np.random.default_rng(0), origin_of(chip)
+    figures, draw, origin = figures_of(chip), np.random.default_rng(0), origin_of(chip)
     ranged = {
         path: each
         for path, each in figures.items()
@@ -110,7 +109,7 @@ def _held_to_the_known_die(chip: Chip, figures: Mapping[str, Figure], drawn: Col
 
     def scaled(values: Columns) -> Columns:
         def counted_mm2(own: Columns) -> Any:
-            return die_area_mm2(with_values(chip, own)) - chip.parameters()["area.other_mm2"]
+            return die_area_mm2(chip.replace(own)) - chip.parameters()["area.other_mm2"]
 
         for _ in range(2):  # wires are not quite in proportion
             factor = counted_mm2({}) / counted_mm2(values)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from perfmodel.chips.chip import PARAMETERS, figures_of
-from perfmodel.chips.successors import path_in_use
 from perfmodel.components.fields import plain_number
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX, Axis, Span, some_values
@@ -37,7 +36,7 @@ class SingleDesigns:
         """
         study, leaves = self.study, self.study.chip.parameters()
         own = {path: some_values(axis)[0] for path, axis in axes.items() if path in PARAMETERS}  # if the chip has none
-        own |= {path: plain_number(leaves[path_in_use(path)]) for path in (*axes, *study.derived) if path in leaves}
+        own |= {path: plain_number(leaves[path]) for path in (*axes, *study.derived) if path in leaves}
         free = {path: _values(axis) for path, axis in axes.items() if path.startswith(WORKLOAD_PREFIX)}
         found = (self._best_arguments(variant, own, free) for variant in _as_it_is(study))
         return min(found, key=lambda design: _rank(study.goal, design))

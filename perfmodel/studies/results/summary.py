@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from perfmodel.chips.buildability import unbuildable
-from perfmodel.chips.chip import Chip, figures_in_use, figures_of
+from perfmodel.chips.chip import Chip, figures_of
 from perfmodel.chips.design_choices import PROPERTIES
 from perfmodel.chips.model_version import MODEL_VERSION
 from perfmodel.chips.software import work_kind_of
 from perfmodel.chips.standards import outside_standards
-from perfmodel.chips.successors import path_in_use
 from perfmodel.components.fields import specs
 from perfmodel.engine.program import Workload
 from perfmodel.formats.arguments import arguments_of
@@ -96,10 +95,10 @@ def study_context(
     stated["set"] = {path: value for path, value in stated["set"].items() if path not in first.choices}
     if len(each) > 1:
         stated |= {"workload": " + ".join(f"{job.weight:g} x {job.label}" for job in first.jobs), "arguments": {}}
-    kinds, moved = {None, *(job.workload.work_kind for job in first.jobs)}, set(map(path_in_use, paths))
+    kinds, moved = {None, *(job.workload.work_kind for job in first.jobs)}, set(paths)
     stated["assumptions"] = [
         {"path": path, "value": figure.value, "range": list(figure.range), "source": figure.source, "note": figure.note}
-        for path, figure in figures_in_use(first.chip).items()
+        for path, figure in figures_of(first.chip).items()
         if figure.range and figure.source != "published" and path not in moved and work_kind_of(path) in kinds
     ]
     if study.goal.confidence is not None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.chips.chip import PARAMETERS, Chip, ignored_terms, origin_of
+from perfmodel.chips.chip import PARAMETERS, Chip, origin_of
 from perfmodel.components.fields import plain_number, specs
 from perfmodel.engine.program import Workload
 from perfmodel.errors import warn
@@ -71,7 +71,7 @@ def validate_rows(chip: Chip, data: Measurements, *, by_framework: bool) -> Vali
         lead = np.asarray(compared.lead_of_roofline)
         results.below[block.places], results.above[block.places] = batch_widths(block).below_and_above(lead)
     for batch in batches:
-        notes += ignored_terms(batch.chip, batch.rows.columns)
+        notes += origin_of(batch.chip).retired_notes
         notes += calibration_notes(batch.chip, batch.rows.workload)
         notes += outside_calibration(batch.chip, batch.rows.workload, _extremes(batch))
     if any(table.sha256 == data.table.sha256 for fit in origin.fits for table in fit.tables):

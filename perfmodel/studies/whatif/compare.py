@@ -8,7 +8,6 @@ import numpy as np
 
 from perfmodel.chips.budget import can_change
 from perfmodel.chips.chip import Chip
-from perfmodel.chips.retired_terms import RETIRED
 from perfmodel.engine.prediction import Prediction, predict_on_host
 from perfmodel.engine.program import Workload
 from perfmodel.presentable import Presentable
@@ -45,7 +44,7 @@ def _shapley_values(first: Chip, other: Chip, workload: Workload) -> dict[str, f
     """All that is not a shared parameter changes as one more, so that neither chip's structure is favoured."""
     ours, theirs = (jax.device_get(chip.parameters()) for chip in (first, other))
     differing = (path for path in ours if path in theirs and ours[path] != theirs[path])
-    paths = [path for path in differing if can_change(first, path) and path not in RETIRED]
+    paths = [path for path in differing if can_change(first, path)]
     if not paths:
         return {}
     # Each order is paired with its reverse, which makes the result exact wherever parameters interact only in pairs.

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from perfmodel.chips.buildability import unbuildable
-from perfmodel.chips.chip import QUANTITIES, Chip, as_it_performs, figures_of, ignored_terms, origin_of
+from perfmodel.chips.chip import QUANTITIES, Chip, as_it_performs, figures_of, origin_of
 from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.chips.origin import SET_BY_USER
 from perfmodel.chips.standards import outside_standards
@@ -26,7 +26,7 @@ def context(chip: Chip, workload: Workload, varied: Mapping[str, Sequence[float]
     origin, figures = origin_of(chip), figures_of(chip)
     notes = [
         *outside_standards(chip, varied),
-        *ignored_terms(chip, varied or ()),
+        *origin.retired_notes,
         *workload.notes(),
         *workload.notes_on(chip),
         *calibration_notes(chip, workload),

@@ -6,7 +6,6 @@ import numpy as np
 
 from perfmodel.chips.budget import can_change, is_budget
 from perfmodel.chips.chip import QUANTITIES, Chip
-from perfmodel.chips.retired_terms import RETIRED
 from perfmodel.components.fields import plain_number
 from perfmodel.engine.prediction import Prediction
 from perfmodel.engine.program import Workload
@@ -57,7 +56,7 @@ class Explanation(Presentable):
 def explain(chip: Chip, workload: Workload) -> Explanation:
     """Rank a concrete chip's parameters by their effect on the time of `workload`."""
     values = {path: plain_number(leaf) for path, leaf in chip.parameters().items()}
-    varied = [path for path in values if can_change(chip, path) and path not in RETIRED]
+    varied = [path for path in values if can_change(chip, path)]
     prediction, slopes = time_slopes(chip, workload, varied)
     shares = (slopes / prediction.time_s).tolist()
     elasticity = dict.fromkeys(values, 0.0) | {

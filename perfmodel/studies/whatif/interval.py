@@ -14,12 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from perfmodel.chips.budget import can_change
-from perfmodel.chips.chip import QUANTITIES, Chip, figures_in_use, figures_of, ignored_terms, origin_of
+from perfmodel.chips.chip import QUANTITIES, Chip, figures_of, origin_of
 from perfmodel.chips.fit_record import log_offset
 from perfmodel.chips.likeness import FARTHEST_SIBLING
 from perfmodel.chips.origin import Figure
 from perfmodel.chips.software import work_kind_of
-from perfmodel.chips.successors import path_in_use
 from perfmodel.engine.prediction import predict_on_host
 from perfmodel.engine.program import Workload
 from perfmodel.errors import warn
@@ -126,8 +125,8 @@ def interval(chip: Chip, workload: Workload) -> Interval:
     low_s, high_s = time_s * float(np.exp(-below)), (time_s + missing_s) * float(np.exp(above))
     return Interval(
         time_s, low_s, high_s, scatter, fit, assumptions, widest,
-        provenance_notes(chip) + ignored_terms(chip) + outside_calibration(chip, workload), math.expm1(found.transfer),
-        missing_s / max(time_s, 1e-30),
+        provenance_notes(chip) + origin_of(chip).retired_notes + outside_calibration(chip, workload),
+        math.expm1(found.transfer), missing_s / max(time_s, 1e-30),
     )  # fmt: skip
 
 
@@ -139,7 +138,7 @@ def widths(chip: Chip, workload: Workload, log_times: LogTimes, electrical: str 
     matched = matching_record(chip, workload, electrical)
     figures = {
         path: figure
-        for path, figure in figures_in_use(chip).items()
+        for path, figure in figures_of(chip).items()
         if path in QUANTITIES
         and can_change(chip, path, power=bool(electrical))
         and work_kind_of(path) in (None, workload.work_kind)
@@ -155,8 +154,7 @@ def widths(chip: Chip, workload: Workload, log_times: LogTimes, electrical: str 
     found = log_times([{}, *(setting for pair in pairs.values() for setting in pair)])
     changes = dict(zip(pairs, np.nan_to_num(found[1:] - found[0]).reshape(-1, 2, *found.shape[1:]), strict=True))
     at_ends, fit_variance = {path: changes[path] for path in ranges}, _fit_variance(probes, changes, found.shape[1:])
-    recorded = matched[1].tested if matched else {}
-    tested = {path_in_use(path): effect for path, effect in recorded.items()} | dict(recorded)
+    tested = matched[1].tested if matched else {}
     scatter = scatter_of(chip, workload, electrical)
     distance = distance_from_data(chip, workload)
     transfer = transfer_width(scatter, distance)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 
 from perfmodel.chips.budget import is_budget
-from perfmodel.chips.chip import Chip, figures_in_use, figures_of, origin_of
+from perfmodel.chips.chip import Chip, figures_of, origin_of
 from perfmodel.chips.fit_record import ELECTRICAL, FitRecord, Span, TableRecord, refit_advice
 from perfmodel.chips.origin import LEFT_OUT
 from perfmodel.chips.software import work_kind_of
@@ -88,7 +88,7 @@ def _basis_notes(chip: Chip, workload: Workload) -> list[str]:
         return notes
     sources = [
         figure.source
-        for path, figure in figures_in_use(chip).items()
+        for path, figure in figures_of(chip).items()
         if work_kind_of(path) in (None, workload.work_kind) and figure.note != LEFT_OUT and not is_budget(path)
     ]
     fitted = f"{sources.count('fitted')} fitted to other work or chips" if "fitted" in sources else "none is fitted"

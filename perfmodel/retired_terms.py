@@ -1,4 +1,7 @@
-"""The released `software.*` terms that the model no longer reads, each with what took its place."""
+"""The `software.*` terms that earlier releases had, each with what took its place.
+
+Stored files that give one are migrated, and anywhere else its name is an error that says what to use.
+"""
 
 from typing import NamedTuple
 
@@ -8,6 +11,10 @@ class Retired(NamedTuple):
     """The path of the software term that now does its job, in the same unit."""
     replaced_by: str = ""
     """Without a successor: the physics that took over, in words that name its parameters."""
+
+    @property
+    def replacement(self) -> str:
+        return self.successor or self.replaced_by
 
 
 _QUANTISING = "quantising to 8 bits (software.quantize_8bit_us and software.quantize_8bit_passes)"
