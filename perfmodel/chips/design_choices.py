@@ -31,7 +31,8 @@ _CHOSEN = {
 _FIXED = {
     "the process and the circuits": {
         "compute": "tile_fill_cycles",
-        "sram": "scratchpad_latency_cycles shared_latency_cycles shared_far_latency_cycles",
+        "sram": "scratchpad_latency_cycles shared_latency_cycles shared_far_latency_cycles shared_distinct_share "
+        "shared_edge_width",
         "dma": "setup_ns sync_ns",
         "noc": "hop_cycles port_cycles",
         "niu": " ".join(specs(COMPONENTS["niu"])),

@@ -2,18 +2,12 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-
 from perfmodel.chips.chip import cache_levels
 from perfmodel.chips.machine import Machine
-from perfmodel.components.cache import KIB, Cache
-from perfmodel.components.numerics import Scalar, indicator, larger
-from perfmodel.components.sram import MIB, Sram
+from perfmodel.components.cache import Cache
+from perfmodel.components.numerics import Scalar, indicator
+from perfmodel.components.sram import MIB, Sram, as_cache, shared_cache
 from perfmodel.errors import InputError
-
-SRAM_CACHE_LINE_BYTES = 128.0
-PLACEMENT_WAYS = 256.0
-"""Software puts an array into the nearest memory that holds all of it. A cache of many ways has as sharp an edge."""
 
 
 class AccessLevel(NamedTuple):
@@ -64,7 +58,7 @@ def is_sram_a_cache(machine: Machine) -> bool:
 def _scratchpad(machine: Machine, sram: Sram) -> AccessLevel:
     """As a cache it passes writes on, since it is not coherent with those of the other cores."""
     unit, latency_cycles, rate = machine.units, sram.scratchpad_latency_cycles, sram.scratchpad_bytes_per_cycle
-    level = _as_cache(
+    level = as_cache(
         sram,
         sram.scratchpad_mib,
         0.0 if latency_cycles is None else latency_cycles,
@@ -82,15 +76,9 @@ def _shared(machine: Machine, sram: Sram, port_ns_per_byte: dict[str, Scalar]) -
     clock_ghz, own_cycles = machine.units.clock_ghz, sram.shared_latency_cycles
     latency_cycles = (0.0 if own_cycles is None else own_cycles) + machine.feed_latency_ns * clock_ghz
     return AccessLevel(
-        _as_cache(sram, sram.shared_mib, latency_cycles, sram.shared_gb_s / clock_ghz),
+        shared_cache(sram, latency_cycles, clock_ghz),
         port_ns_per_byte,
-        holds_data=own_cycles is not None,
+        holds_data=own_cycles is not None or sram.cache_ways is not None,
         present=1.0 if machine.chip.dram is None else indicator(sram.shared_mib * MIB),
         far_latency_cycles=sram.shared_far_latency_cycles,
     )
-
-
-def _as_cache(sram: Sram, size_mib: Scalar, latency_cycles: Scalar, bytes_per_cycle: Scalar, **more: float) -> Cache:
-    line_bytes, ways = (1.0, PLACEMENT_WAYS) if sram.cache_ways is None else (SRAM_CACHE_LINE_BYTES, sram.cache_ways)
-    figures = larger(size_mib * MIB, 1.0) / KIB, line_bytes, ways, latency_cycles, bytes_per_cycle
-    return Cache(*map(jnp.asarray, figures), **{name: jnp.asarray(value) for name, value in more.items()})

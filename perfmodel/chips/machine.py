@@ -12,7 +12,7 @@ from perfmodel.chips import routes
 from perfmodel.chips.chip import Chip, cache_levels, component_of
 from perfmodel.chips.routes import Route
 from perfmodel.components import cache, dma, issue, noc, sram, topology
-from perfmodel.components.cache import KIB
+from perfmodel.components.cache import KIB, Cache
 from perfmodel.components.compute import MATRIX_UNIT_BITS, Compute
 from perfmodel.components.dma import Dma
 from perfmodel.components.numerics import Scalar, computed_once, indicator, larger, smaller
@@ -27,6 +27,8 @@ class Level(NamedTuple):
     """What the cores behind one instance can hold of an operator, with its help. It never falls from level to level."""
     busy_ns_per_byte: dict[str, Scalar]
     """For each resource on the way to the cores, with all instances at work."""
+    added_cycles: Scalar = 0.0
+    """What a cache adds to the latency of the levels before it."""
 
 
 class Storage(NamedTuple):
@@ -38,8 +40,16 @@ class Storage(NamedTuple):
     """Whether that is an LRU cache, and not managed by the software."""
     scratchpad_bytes: Scalar
     """Of each core, if the software may keep data there."""
-    partitioned: Array | bool = False
-    """Whether half of the shared memory is further from a core than the other half."""
+    cache: Cache | None = None
+    """That memory, if it is a cache and the die has one."""
+
+
+class Waves(NamedTuple):
+    resident: Scalar
+    """On each SIMD."""
+    load_bytes: Scalar
+    """What a die asks for when one wave on each SIMD issues its widest load."""
+    contention: Scalar
 
 
 def units_of(chip: Chip) -> Compute | None:
@@ -113,24 +123,35 @@ class Machine:
         core_gb_s = cache.die_bytes_per_cycle(caches[0], unit.cores) * unit.clock_ghz / unit.cores
         return Dma(unit.cores, core_gb_s, self.scratchpad_bytes / KIB, *jnp.zeros(2))
 
+    @cached_property
+    def waves(self) -> Waves | None:
+        """On a chip with SIMDs, whose kernels are taken to fill every wave slot."""
+        simd, slots = self.chip.issue, self.chip.occupancy
+        if simd is None or slots is None:
+            return None
+        load_bytes = self.units.cores * simd.simds * simd.wave_size * issue.WIDEST_ACCESS_BYTES
+        return Waves(slots.wave_slots, load_bytes, simd.contention)
+
     @property
     def in_flight_bytes(self) -> Array:
-        """No more can be on its way from DRAM than the buffers have room for."""
-        return smaller(dma.in_flight_bytes(self.loader), self.prefetch_bytes)
+        """No more can be on its way from DRAM than the buffers have room for, or than the waves have asked for."""
+        most_bytes = smaller(dma.in_flight_bytes(self.loader), self.prefetch_bytes)
+        return most_bytes if self.waves is None else smaller(most_bytes, self.waves.resident * self.waves.load_bytes)
 
     @cached_property
     def levels(self) -> tuple[Level, ...]:
         """From the cores outwards: caches, a multicast, and the shared SRAM. Cores share a read through these alone."""
         chip, unit, levels = self.chip, self.units, list[Level]()
 
-        def add(name: str, block_bytes: Scalar, busy: dict[str, Scalar]) -> None:
+        def add(name: str, block_bytes: Scalar, busy: dict[str, Scalar], added_cycles: Scalar = 0.0) -> None:
             nearer_bytes = levels[-1].block_bytes if levels else self.buffer_bytes
-            levels.append(Level(name, larger(block_bytes, nearer_bytes), busy))
+            levels.append(Level(name, larger(block_bytes, nearer_bytes), busy, added_cycles))
 
         for name, level in cache_levels(chip).items():
             size_bytes, buffers_bytes = level.size_kib * KIB, cache.sharers(level, unit.cores) * self.buffer_bytes
             ns_per_byte = 1 / (cache.die_bytes_per_cycle(level, unit.cores) * unit.clock_ghz)
-            add(name, size_bytes + sram.pooled_bytes(size_bytes, buffers_bytes), {"cache": ns_per_byte})
+            added_cycles = larger(level.latency_cycles - sum(each.added_cycles for each in levels), 0.0)
+            add(name, size_bytes + sram.pooled_bytes(size_bytes, buffers_bytes), {"cache": ns_per_byte}, added_cycles)
         if chip.niu is not None:
             add("multicast", self.prefetch_bytes, {"noc": routes.multicast_ns_per_byte(chip, unit.cores)})
         if chip.sram is not None:
@@ -155,13 +176,14 @@ class Machine:
     @cached_property
     def storage(self) -> Storage:
         chip, caches = self.chip, list(cache_levels(self.chip).values())
+        whole_die = [level for level in caches if level.shared_by_cores is None]
+        last = whole_die[-1] if whole_die else None
         if chip.sram is None:
-            whole_die = [level.size_kib * KIB for level in caches if level.shared_by_cores is None]
-            return Storage(whole_die[-1] if whole_die else 0.0, evicts=True, scratchpad_bytes=0.0)
-        evicts = chip.sram.cache_ways is not None
-        near_cycles, far_cycles = chip.sram.shared_latency_cycles, chip.sram.shared_far_latency_cycles
-        partitioned = near_cycles is not None and far_cycles is not None and far_cycles > near_cycles
-        return Storage(chip.sram.shared_mib * MIB, evicts, 0.0 if evicts else self.scratchpad_bytes, partitioned)
+            return Storage(0.0 if last is None else last.size_kib * KIB, True, 0.0, last)
+        if chip.sram.cache_ways is None:
+            return Storage(chip.sram.shared_mib * MIB, False, self.scratchpad_bytes)
+        last = sram.shared_cache(chip.sram, 0.0, self.units.clock_ghz) if last is None else last
+        return Storage(chip.sram.shared_mib * MIB, True, 0.0, last)
 
     @cached_property
     def feed_latency_ns(self) -> Scalar:

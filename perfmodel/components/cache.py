@@ -1,5 +1,7 @@
 """One level of cache. `engine/hierarchy.py` joins the levels."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -10,6 +12,7 @@ from perfmodel.components.part import Part
 
 KIB = 1024
 BANK_BYTES = 4
+_ALL_HIT_BELOW = 0.25
 _EUCLID_STEPS = 24
 """Enough for 2^16 banks, as the 25th Fibonacci number is larger."""
 
@@ -45,17 +48,24 @@ def die_bytes_per_cycle(cache: Cache, cores: Scalar) -> Array:
 
 
 def miss_share(cache: Cache, distance_bytes: Scalar) -> Array:
-    """The share of accesses that miss, if `distance_bytes` of other data pass between two uses of a line.
+    """Return the share of accesses that miss, if `distance_bytes` of other data pass between two uses of a line.
 
-        m = (1 + x / sqrt(1 + x^2)) / 2,   x = ln(D / C) / w - 2,   w = 1 / (4 ways) + edge_width
+        r(D) = (1 + x / sqrt(1 + x^2)) / 2,   x = ln(D / C) / w - 2,   w = 1 / (4 ways) + edge_width
+        m    = max(r(D) - r(C / 4), 0) / (1 - r(C / 4)),   and at least 1 - C / D
 
     Under LRU a set that gets one line more than its ways misses on all of them, so misses rise from none at D = C
-    to all at D = C (1 + 1 / ways). This is that ramp with its corners rounded. Its tails fall off slowly, so that a
-    size that is far off still has a gradient. `edge_width` is empirical, for hashing and other replacement rules.
+    to all at D = C (1 + 1 / ways). r is that ramp with its corners rounded. Its tails fall off slowly, so that a size
+    that is far off still has a gradient. But nothing misses below C / 4, and no more than C bytes can hit.
+    `edge_width` is empirical, for hashing and other replacement rules. Every workload takes its misses from here.
     """
-    width = 0.25 / cache.ways + (0.0 if cache.edge_width is None else cache.edge_width)
-    place = jnp.log(larger(distance_bytes, 1.0) / (cache.size_kib * KIB)) / width - 2
-    # This form of the tail subtracts no near-equal numbers, so it stays positive and monotonic in float32.
+    per_width = 1 / (0.25 / cache.ways + (0.0 if cache.edge_width is None else cache.edge_width))
+    fullness = larger(distance_bytes, 1.0) / (cache.size_kib * KIB)
+    ramp, start = _ramp(jnp.log(fullness) * per_width - 2), _ramp(math.log(_ALL_HIT_BELOW) * per_width - 2)
+    return larger(larger(ramp - start, 0.0) / (1 - start), 1 - 1 / fullness)
+
+
+def _ramp(place: Scalar) -> Array:
+    """This form of the tail subtracts no near-equal numbers, so it stays positive and monotonic in float32."""
     root = jnp.sqrt(1 + place * place)
     tail = 0.5 / (root * (root + jnp.where(place < 0, -place, place)))
     return jnp.where(place < 0, tail, 1 - tail)

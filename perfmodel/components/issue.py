@@ -22,6 +22,10 @@ def _matrix_rate(dtype: str) -> Any:
     return quantity("rate", f"{dtype} matrix instructions of a core", 1e-3, 1e9, default=None)
 
 
+WIDEST_ACCESS_BYTES = 16
+"""Of one lane. A thread moves a larger element in a loop, whose accesses overlap."""
+
+
 class Issue(Part):
     """A class's `_cycles` are for each pass of the lanes, and its latency runs from one issue to a dependent one."""
 

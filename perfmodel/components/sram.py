@@ -5,12 +5,16 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from perfmodel.components.cache import KIB, Cache
 from perfmodel.components.fields import quantity
 from perfmodel.components.numerics import Scalar, larger, smaller, smallest
 from perfmodel.components.part import Part
 
 MIB = 2**20
 ACCUMULATOR_BYTES = 4
+CACHE_LINE_BYTES = 128.0
+PLACEMENT_WAYS = 256.0
+"""Software puts an array into the nearest memory that holds all of it. A cache of many ways has as sharp an edge."""
 SLICE_TERMS = 256
 _BLOCK_WASTE, _PANEL_WASTE, _WASTE_SLOPE = 0.32, 0.85, 2.0
 
@@ -19,7 +23,8 @@ class Sram(Part):
     """A scratchpad in each core, and one memory that a die's cores share.
 
     With `cache_ways` they are a GPU's L1 and L2. Latencies are from load to use, in the cores' cycles, and a probe's
-    data stays only in a memory that has one. With `shared_far_latency_cycles` the L2 is in two partitions.
+    data stays only in an L2, or in a memory that has one. An L2 in two partitions has a `shared_far_latency_cycles`,
+    and a `shared_distinct_share` below 1, as each partition keeps copies of the other's lines.
     """
 
     scratchpad_mib: Array = quantity("size", "scratchpads", 1e-5, 1e5)
@@ -33,10 +38,31 @@ class Sram(Part):
     scratchpad_bytes_per_cycle: Array | None = quantity("rate", "scratchpad ports", 1e-3, 1e8, default=None)
     shared_latency_cycles: Array | None = quantity("delay", "shared SRAM accesses", 0, 1e7, default=None)
     shared_far_latency_cycles: Array | None = quantity("delay", "hits in the L2's far partition", 0, 1e7, default=None)
+    shared_distinct_share: Array | None = quantity(
+        "efficiency", "share of the L2 that holds no copies", 0.1, 1, default=None
+    )
+    shared_edge_width: Array | None = quantity("shape", "spread of the L2's edge", 0, 4, default=None)
 
 
 def total_mib(sram: Sram, cores: Scalar) -> Array:
     return sram.shared_mib + cores * sram.scratchpad_mib
+
+
+def as_cache(sram: Sram, size_mib: Scalar, latency_cycles: Scalar, bytes_per_cycle: Scalar, **more: Scalar) -> Cache:
+    """Return one of the two memories in the terms of a cache."""
+    line_bytes, ways = (1.0, PLACEMENT_WAYS) if sram.cache_ways is None else (CACHE_LINE_BYTES, sram.cache_ways)
+    figures = larger(size_mib * MIB, 1.0) / KIB, line_bytes, ways, latency_cycles, bytes_per_cycle
+    return Cache(*map(jnp.asarray, figures), **{name: jnp.asarray(value) for name, value in more.items()})
+
+
+def shared_cache(sram: Sram, latency_cycles: Scalar, clock_ghz: Scalar) -> Cache:
+    """Return the shared memory as a cache of the distinct data that it can hold."""
+    edge = {} if sram.shared_edge_width is None else {"edge_width": sram.shared_edge_width}
+    return as_cache(sram, sram.shared_mib * distinct_share(sram), latency_cycles, sram.shared_gb_s / clock_ghz, **edge)
+
+
+def distinct_share(sram: Sram) -> Scalar:
+    return 1.0 if sram.shared_distinct_share is None else sram.shared_distinct_share
 
 
 def pooled_bytes(level_bytes: Scalar, buffers_bytes: Scalar) -> Array:

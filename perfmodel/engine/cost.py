@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from perfmodel.chips.machine import Machine
+from perfmodel.chips.machine import Machine, Waves
 from perfmodel.chips.routes import MemoryPath
 from perfmodel.components import compute, dram
 from perfmodel.components.numerics import (
@@ -16,7 +16,7 @@ from perfmodel.components.numerics import (
     larger,
     largest,
     overlapped,
-    plus,
+    queued,
     smaller,
 )
 from perfmodel.engine.demand import Demand
@@ -38,8 +38,8 @@ class Usage(NamedTuple):
     wait_ns: Scalar = 0.0
     dram_ns: Scalar = 0.0
     dram_bytes: Scalar = 0.0
-    idle_dies_bytes: Scalar = 0.0
-    """How much less DRAM traffic the mean die has."""
+    copied_bytes: Scalar = 0.0
+    """Over all dies: the DRAM that further copies of operands take."""
     matrix_ops: Scalar = 0.0
     exponentials: Scalar = 0.0
     power_ns: Scalar = 0.0
@@ -101,10 +101,13 @@ class Costs:
         units_ns = matrix_ns + vector_ns
         if self._exponential_ns is not None and not is_zero(demand.exponentials):
             units_ns = overlapped(units_ns, demand.exponentials * self._exponential_ns, EXPONENTIAL_OVERLAP)
+        if self.machine.waves is not None:
+            held_ns += self._stall_ns(self.machine.waves, units_ns + held_ns, demand)
         on_die = Command(units_ns + held_ns)
         stage = Stage(compute=on_die, feed_ns=feed_ns, dispatch_ns=dispatch_ns, overlap_exponent=self._overlap_exponent)
         usage = Usage(demand.level_bytes, matrix_ns, vector_ns, dispatch_ns + held_ns)
         usage = usage._replace(matrix_ops=demand.matrix_ops, exponentials=demand.exponentials)
+        usage = usage._replace(copied_bytes=demand.copied_bytes)
         if demand.dram is None:
             return stage._replace(dispatch_ns=dispatch_ns + demand.pass_bytes * self._level_ns_per_byte[-1]), usage
 
@@ -127,8 +130,20 @@ class Costs:
             wait_ns=larger(dispatch_ns, load_wait_ns + move_wait_ns) + held_ns,
             dram_ns=dram_bytes * busy_ns_per_byte + turnaround_ns,
             dram_bytes=dram_bytes,
-            idle_dies_bytes=plus(0.0, dram_bytes, 1 - demand.mean_share),
         )
+
+    def _stall_ns(self, waves: Waves, busy_ns: Scalar, demand: Demand) -> Scalar:
+        """Return how long SIMDs idle while their N waves wait for caches, by the law of `waves.kernel_program`:
+
+            time = queued((U + W) / N, U, contention x W (N - 1) / N^2)
+
+        A SIMD is busy for U. Its waves wait W in all, as each has one load of the widest kind in flight at a time.
+        """
+        levels = zip(self.machine.levels, demand.level_bytes, strict=True)
+        byte_cycles = sum(level.added_cycles * size_bytes for level, size_bytes in levels)
+        wait_ns, per_wave = byte_cycles * self._cycle_ns / waves.load_bytes, 1 / waves.resident
+        queue_ns = waves.contention * wait_ns * per_wave * (1 - per_wave)
+        return queued((busy_ns + wait_ns) * per_wave, busy_ns, queue_ns) - busy_ns
 
     def all_reduce(self, size_bytes: Scalar, happens: Scalar = 1.0) -> tuple[Command | None, Usage]:
         """Sum a buffer over the dies, and synchronise them. With no bytes it is a barrier; one die pays nothing."""

@@ -43,5 +43,5 @@ class Demand(NamedTuple):
     """The size of a buffer that is then summed over the dies."""
     prefetches: Scalar = 1.0
     """0 if even the weights are not known until the operator before has ended."""
-    mean_share: Scalar = 1.0
-    """The mean die's work, as a share of this one's."""
+    copied_bytes: Scalar = 0.0
+    """Over all dies: the DRAM that further copies of an external operand take, because every die reads all of it."""

@@ -42,7 +42,8 @@ class Scanned(NamedTuple):
 
 class _Mapper(NamedTuple):
     bind: Callable[..., Any]
-    demand: Callable[[Rates, Any], Demand]
+    demands: Callable[[Rates, Any], list[Demand]]
+    """One for each way of mapping the kernel."""
 
 
 class _Place(NamedTuple):
@@ -113,9 +114,9 @@ def _floats(value: Scalar) -> Array:
 
 def _mapper(kernel: kinds.Kernel) -> _Mapper:
     if isinstance(kernel, kinds.Attention):
-        return _Mapper(attention.bind, attention.decode_demand if kernel.decoding else attention.prefill_demand)
+        return _Mapper(attention.bind, attention.decode_demands if kernel.decoding else attention.prefill_demands)
     module = contraction if isinstance(kernel, kinds.Contraction) else unshaped
-    return _Mapper(module.bind, module.demand)
+    return _Mapper(module.bind, module.demands)
 
 
 def _bound(pricing: Pricing, mapper: _Mapper, row: Row) -> Any:
@@ -123,10 +124,19 @@ def _bound(pricing: Pricing, mapper: _Mapper, row: Row) -> Any:
 
 
 def _costed(pricing: Pricing, mapper: _Mapper, bound: Any) -> tuple[Stage, Usage]:
-    return costed_demand(pricing, mapper.demand(pricing.rates, bound))
+    return fastest(pricing, mapper.demands(pricing.rates, bound))
 
 
-def costed_demand(pricing: Pricing, demand: Demand) -> tuple[Stage, Usage]:
+def fastest(pricing: Pricing, demands: Sequence[Demand]) -> tuple[Stage, Usage]:
+    """Cost each way of mapping a kernel, and return the one that takes least time by itself. The first wins a tie."""
+    best, *others = (_costed_demand(pricing, each) for each in demands)
+    for other in others:
+        best_ns, other_ns = (place(stage, 0.0, Queues())[0].added_ns for stage, _ in (best, other))
+        best = _either(jnp.asarray(best_ns <= other_ns), best, other)
+    return best
+
+
+def _costed_demand(pricing: Pricing, demand: Demand) -> tuple[Stage, Usage]:
     """A kernel's commands, with the exchange between the dies that follows it."""
     stage, usage = pricing.costs.operator(demand)
     exchange, sent = pricing.costs.all_reduce(demand.exchange_bytes, indicator(demand.exchange_bytes))
@@ -166,7 +176,7 @@ def added(usage: Usage, repeats: Scalar, used: Usage) -> Usage:
     return jax.tree.map(lambda total, amount: plus(total, repeats, amount), usage, used)
 
 
-def _either(is_first: Array, first: Stage, second: Stage) -> Stage:
+def _either(is_first: Array, first: Any, second: Any) -> Any:
     return jax.tree.map(lambda one, other: one if one is other else jnp.where(is_first, one, other), first, second)
 
 

@@ -12,7 +12,7 @@ from jax import Array
 from perfmodel.chips.chip import Chip, as_it_performs
 from perfmodel.chips.figures import memory_capacity_bytes
 from perfmodel.components.bounds import traced_in_bounds
-from perfmodel.components.numerics import Scalar, larger, smaller
+from perfmodel.components.numerics import Scalar, larger, plus, smaller
 from perfmodel.engine.budget_metrics import budget_metrics
 from perfmodel.engine.program import RESOURCES, Program, Workload
 from perfmodel.engine.reserve import NO_RESERVE
@@ -96,12 +96,13 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
     metrics |= {f"{name}_busy_share": held_ns * per_ns for name, held_ns in run.cache_busy_ns.items()}
     if run.kernels is not None or ("dram" in busy_ns and program.fills_dram):
         metrics["dram_bytes"] = chip.dies * run.dram_bytes
-        metrics["memory_needed_bytes"] = program.memory_bytes
+        copied_bytes = 0.0 if run.usage is None else run.usage.copied_bytes
+        metrics["memory_needed_bytes"] = needed_bytes = plus(program.memory_bytes, 1.0, copied_bytes)
         available_bytes = capacity_bytes = memory_capacity_bytes(performing)
         if (reserve := workload.reserve(performing)) is not NO_RESERVE:
             available_bytes = reserve.available_bytes(capacity_bytes)
             metrics["memory_reserved_bytes"] = capacity_bytes - available_bytes
-        fits &= program.memory_bytes <= available_bytes
+        fits &= needed_bytes <= available_bytes
     # Fixed waits on different queues can overlap, so their sum alone may pass the time.
     utilization = {resource: smaller(held_ns * per_ns, 1.0) for resource, held_ns in busy_ns.items()}
     if chip.compute is not None:

@@ -4,17 +4,13 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from perfmodel.chips.machine import Machine, Storage
-from perfmodel.components.numerics import Scalar, computed_once, larger, smaller
+from perfmodel.chips.machine import Machine
+from perfmodel.components import cache
+from perfmodel.components.numerics import Scalar, computed_once, is_zero, larger, smaller
 from perfmodel.operators.kinds import Footprint
 
 STREAMING_BYTES = 2.0**18
 """What a core keeps of its scratchpad for the slices of weights that stream through it."""
-KEPT_UP_TO, LOST_FROM = 0.75, 1.15
-"""A cache that is swept again and again keeps all of the data up to the first share of its size, and none from the
-second. Both are empirical, from the L40S."""
-PARTITIONED_KEPT_UP_TO, PARTITIONED_LOST_FROM = 0.4, 1.0
-"""The same for a cache in two partitions, each of which copies what its cores read. From the H200 and B200."""
 _UNLIMITED_BYTES = 1e30
 
 
@@ -30,16 +26,16 @@ class Residency(NamedTuple):
 
 
 def residency(machine: Machine, footprint: Footprint | None) -> Residency:
-    """An operator's input and its output may each take half of the memory that all cores can reach. That is the shared
-    SRAM or the last cache, and on a NoC of tiles also the cores' buffers.
+    """Return what stays on a die. In managed SRAM, an operator's input and its output may each take half of the memory
+    that all cores can reach, which on a NoC of tiles includes the cores' buffers.
 
     Without a footprint the work runs once, and starts cold. Otherwise, for L lasting bytes and A bytes of activations
     on a die, a memory that the software manages keeps
 
         min(L, max(shared - A, 0) + cores x max(scratchpad - 2 A - streaming room, 0))
 
-    so weights take only the room that no operator could use for its tiles. An LRU cache keeps all of L while
-    L + A is well within its size, and nothing once it is well beyond. A chip without DRAM holds everything, or the
+    so weights take only the room that no operator could use for its tiles. A cache follows `cache.miss_share` at a
+    distance of L + A. A chip without DRAM holds everything, or the
     work does not fit.
     """
     chip, (shared_bytes, evicts, scratchpad_bytes, _) = machine.chip, machine.storage
@@ -51,7 +47,7 @@ def residency(machine: Machine, footprint: Footprint | None) -> Residency:
     if footprint.one_run_bytes is not None and not evicts:  # managed SRAM is not filled by running a kernel
         return residency(machine, None)
     if evicts:
-        kept_share, local_share = _cached_share(lasting_bytes + live_bytes, machine.storage), 0.0
+        kept_share, local_share = 1 - _miss_share(machine, lasting_bytes + live_bytes), 0.0
     else:
         local_bytes = machine.units.cores * larger(scratchpad_bytes - 2 * live_bytes - STREAMING_BYTES, 0.0)
         local_share = smaller(local_bytes / lasting_bytes, 1.0)
@@ -60,21 +56,23 @@ def residency(machine: Machine, footprint: Footprint | None) -> Residency:
     kept = Residency(room_bytes, missing_share, computed_once(1 - footprint.warm_share * local_share))
     if footprint.one_run_bytes is None:
         return kept
-    return kept._replace(cold_share=1 - _cached_share(footprint.one_run_bytes / chip.dies, machine.storage))
+    return kept._replace(cold_share=_miss_share(machine, footprint.one_run_bytes / chip.dies))
 
 
-def _cached_share(swept_bytes: Scalar, storage: Storage) -> Scalar:
-    kept_up_to = jnp.where(storage.partitioned, PARTITIONED_KEPT_UP_TO, KEPT_UP_TO)
-    lost_from = jnp.where(storage.partitioned, PARTITIONED_LOST_FROM, LOST_FROM)
-    beyond = swept_bytes / larger(storage.shared_bytes, 1.0) - kept_up_to
-    return smaller(larger(1 - beyond / (lost_from - kept_up_to), 0.0), 1.0)
+def _miss_share(machine: Machine, distance_bytes: Scalar) -> Scalar:
+    """Of the die's last cache, for lines that come at its full rate, as a stream's do."""
+    if (last := machine.storage.cache) is None:
+        return 1.0
+    ns_per_byte = 1 / (last.bytes_per_cycle * machine.units.clock_ghz)
+    return cache.miss_share(last, cache.crowded_bytes(last, distance_bytes, ns_per_byte))
 
 
 def spilled_bytes(machine: Machine, size_bytes: Scalar, room_bytes: Scalar) -> Scalar:
-    """What of a tensor lies in DRAM, given its room on the chip.
+    """Return how much of a tensor lies in DRAM, given its room on the chip. An external tensor has none.
 
-    A managed memory keeps as much of it as fits. An LRU cache has lost the start of a larger tensor by the time that
-    the next kernel reads it, and those reads then evict the rest, so of one twice its room it keeps nothing.
+    A managed memory keeps as much of it as fits. In a cache, the rest of the tensor passes between the write of a line
+    and its read.
     """
-    beyond_bytes = larger(size_bytes - room_bytes, 0.0)
-    return smaller(2 * beyond_bytes, size_bytes) if machine.storage.evicts else beyond_bytes
+    if not machine.storage.evicts or machine.chip.dram is None or is_zero(room_bytes):
+        return larger(size_bytes - room_bytes, 0.0)
+    return size_bytes * jnp.where(room_bytes > 0, _miss_share(machine, size_bytes), 1.0)

@@ -194,7 +194,7 @@ def _totals(
         time_ns,
         jax.tree.map(computed_once, busy_ns),
         pricing.costs.level_busy_ns(usage),
-        dram_bytes + usage.dram_bytes - usage.idle_dies_bytes,
+        dram_bytes + usage.dram_bytes,
         usage,
     )
 

@@ -16,8 +16,6 @@ from perfmodel.engine.shader.timings import Timer
 from perfmodel.engine.traffic import Accesses, dma_source, pin_ns, served_ns, traffic_of
 from perfmodel.engine.waves import Wave, kernel_program, pool_of
 
-WIDEST_ACCESS_BYTES = 16
-"""A thread moves a larger element in a loop, whose accesses overlap."""
 Mover = Literal["threads", "cp_async", "tma"]
 
 
@@ -145,7 +143,7 @@ def _workgroups(hierarchy: Hierarchy, demand: Streaming) -> _Requesters:
     for one.
     """
     latency_cycles = indicator(demand.read_streams) * hierarchy.load_cycles(demand.lanes * demand.element_bytes)
-    burst_bytes = demand.lanes * smaller(demand.element_bytes, WIDEST_ACCESS_BYTES) * demand.streams
+    burst_bytes = demand.lanes * smaller(demand.element_bytes, issue.WIDEST_ACCESS_BYTES) * demand.streams
     life_ns = (_thread_cycles(hierarchy.chip, demand) + latency_cycles) / hierarchy.machine.units.clock_ghz
     life_ns += demand.groups_per_core * burst_bytes * _crossing_ns_per_byte(hierarchy)
     return _Requesters(life_ns / demand.groups_per_core, demand.groups_per_core)

@@ -11,7 +11,7 @@ from jax import Array
 from perfmodel.components.numerics import Scalar, plus
 from perfmodel.engine.cost import Usage
 from perfmodel.engine.interludes import Pricing
-from perfmodel.engine.kernel_scan import Scanned, added, costed_demand, scan_rows
+from perfmodel.engine.kernel_scan import Scanned, added, fastest, scan_rows
 from perfmodel.engine.mapper import network
 from perfmodel.engine.residency import Residency
 from perfmodel.engine.schedule import Placed, Queues, place
@@ -34,7 +34,7 @@ def scan_table(pricing: Pricing, table: KernelTable, footprint: Footprint | None
 def _step(
     pricing: Pricing, kept: Residency, dtype: str, rows: KernelRows, batch: Scalar, totals: Any, row: Array
 ) -> tuple[tuple[Array, Usage], Placed]:
-    stage, used = costed_demand(pricing, network.demand(pricing.rates, kept, dtype, _kernel(rows, row, batch)))
+    stage, used = fastest(pricing, network.demands(pricing.rates, kept, dtype, _kernel(rows, row, batch)))
     placed, repeats = place(stage, 0.0, Queues())[0], _entry(rows.repeats, row)
     usage = added(totals[1], repeats, used._replace(throttled_ns=placed.throttled_ns))
     return (totals[0] + repeats * placed.added_ns, usage), placed

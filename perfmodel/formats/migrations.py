@@ -44,7 +44,22 @@ DOCUMENT_STEPS: list[tuple[Kind, int, Callable[[dict[str, Any]], None]]] = [
 ]
 """Each edits a document of its kind in place, if that is of an earlier model version than the one given."""
 
-CHIP_STEPS: list[tuple[int, Callable[[Chip], dict[str, Figure]]]] = [(2, keep_die_area), (2, keep_buildability)]
+
+def _keep_the_l2s_edge(chip: Chip) -> dict[str, Figure]:
+    """Up to version 3, two fixed ramps said what kernels find in an L2, and the far latency chose between them."""
+    if (sram := chip.sram) is None or sram.cache_ways is None or sram.shared_distinct_share is not None:
+        return {}
+    near, far = sram.shared_latency_cycles, sram.shared_far_latency_cycles
+    share, width = (0.55, 0.1) if near is not None and far is not None and far > near else (0.85, 0.04)
+    note = "as model version 3 had it for kernels"
+    return {"sram.shared_distinct_share": Figure(share, note=note), "sram.shared_edge_width": Figure(width, note=note)}
+
+
+CHIP_STEPS: list[tuple[int, Callable[[Chip], dict[str, Figure]]]] = [
+    (2, keep_die_area),
+    (2, keep_buildability),
+    (4, _keep_the_l2s_edge),
+]
 """Each returns the figures to change in a chip of an earlier model version than the one given. Oldest first."""
 
 

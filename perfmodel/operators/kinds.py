@@ -34,8 +34,9 @@ class Contraction(NamedTuple):
     input_dtype: str
     weight_dtype: str
     batch: Scalar = 1.0
-    split: Literal["columns", "depth", "longer side"] = "columns"
-    """What the dies share out. After a split of the depth, each die holds a partial sum of the whole result."""
+    split: Literal["columns", "depth", "fastest"] = "columns"
+    """What the dies share out. After a split of the depth, each die holds a partial sum of the whole result. The
+    fastest is that of the rows or that of the columns."""
     inputs: Lifetime = "activation"
     outputs: Lifetime = "activation"
     input_share: Scalar = 1.0

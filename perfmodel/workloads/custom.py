@@ -104,7 +104,7 @@ def _operator(chip: Chip, step: Step) -> Operator:
     if step.matmul is None:
         return Unshaped(step.name, *amounts, dtype=step.dtype)  # type: ignore[arg-type]
     return Contraction(
-        *step.matmul, step.dtype, step.dtype, split="longer side", inputs="external", outputs="external",
+        *step.matmul, step.dtype, step.dtype, split="fastest", inputs="external", outputs="external",
         quantises="alone" if element_bytes(step.dtype) <= 1 else "no",
     )  # fmt: skip
 

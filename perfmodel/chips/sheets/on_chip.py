@@ -66,7 +66,8 @@ def add_levels(draft: Draft) -> None:
         draft.assume("sram.shared_mib", size_mib, around(size_mib, 4), note)
     draft.assume("sram.shared_gb_s", 1, None, "")
     if is_managed(draft):
-        draft.figures.pop("sram.cache_ways", None)
+        for name in ("cache_ways", "shared_distinct_share", "shared_edge_width"):
+            draft.figures.pop(f"sram.{name}", None)
     elif "sram.cache_ways" not in draft.figures:
         draft.assume("sram.cache_ways", CACHE_WAYS, (8, 32), "a cache that evicts, as in a GPU")
     draft.assume("dma.engines", draft["compute.cores"], None, "one for each core")

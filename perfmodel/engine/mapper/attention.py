@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from perfmodel.components import compute, sram
 from perfmodel.components.dtypes import element_bytes, result_bytes
-from perfmodel.components.numerics import Scalar, computed_once, indicator, larger, round_down, smaller, whole_steps
+from perfmodel.components.numerics import Scalar, computed_once, indicator, larger, smaller, whole_steps
 from perfmodel.engine.demand import Demand, DramCost
 from perfmodel.engine.mapper.rates import Rates
 from perfmodel.engine.residency import Residency, spilled_bytes
@@ -53,15 +53,17 @@ class Bound(NamedTuple):
     dram: DramCost | None
 
 
-class _Heads(NamedTuple):
-    """The dies share out whole KV heads, each with its query heads. Where each head has several dies, `ways` of them
-    share its work. Dies that are left over stay idle.
+class _Split(NamedTuple):
+    """The dies share out the work, and so the cache, evenly: by pairs of a sequence and a KV head, and within a pair
+    by its keys in decode or its queries in prefill.
     """
 
-    share: Scalar
-    """Of the heads, on the die with the most."""
-    ways: Scalar
-    per_way: Scalar
+    sequences: Scalar
+    """The pairs in which the busiest die takes part, over the KV heads."""
+    part: Scalar
+    """Its mean share of each of those."""
+    crosses_dies: Scalar
+    """0 if each die has whole KV heads, which the products before and after leave where they are. Otherwise 1."""
 
 
 def bind(rates: Rates, kept: Residency, layer: Attention) -> Bound:
@@ -93,38 +95,72 @@ def bind(rates: Rates, kept: Residency, layer: Attention) -> Bound:
     )  # fmt: skip
 
 
-def prefill_demand(rates: Rates, row: Bound) -> Demand:
-    """A job is one tile of rows of one query head. Tiles of scores wholly above the diagonal are skipped.
+def prefill_demands(rates: Rates, row: Bound) -> list[Demand]:
+    """A job is one tile of rows of one query head: see `prefill_work`.
+
+    Before the kernel come `prefill_passes` over the queries, keys and values. Dies that share a pair each read all of
+    its keys, so they first exchange the new ones.
+    """
+    split, keys = _split(rates, row), row.cached_tokens + row.new_tokens
+    depth = 2 * whole_steps(row.head_dim * rates.per_tile_k) * rates.machine.units.tile_k
+    scores = Scores(row.batch * row.q_heads, row.new_tokens, row.cached_tokens + 1, keys, row.window, depth)
+    work = prefill_work(rates, scores, row.cycles_per_op, row.slowdown)
+    demand, input_bytes, token_bytes = _demand(rates, row, split, work, split.part, 1.0)
+    pass_bytes = rates.software.prefill_passes * row.pass_share * input_bytes
+    return [demand._replace(pass_bytes=pass_bytes, exchange_bytes=split.crosses_dies * token_bytes * row.new_tokens)]
+
+
+class Scores(NamedTuple):
+    """The shape of attention over many queries, on a whole device."""
+
+    heads: Scalar
+    """Query heads, over all sequences."""
+    queries: Scalar
+    fewest_keys: Scalar
+    most_keys: Scalar
+    """That the first query and the last would see without the window."""
+    window: Scalar
+    depth: Scalar
+    """Of both products together, padded to whole steps."""
+    passes: Scalar = 1.0
+    """The work, relative to that of a forward pass."""
+
+
+def prefill_work(rates: Rates, scores: Scores, cycles_per_op: Scalar, slowdown: Scalar) -> Demand:
+    """Return what fused attention asks of a die's cores, in a language model or in a graph. It has no bytes yet.
 
         cycles = tail + (max(jobs x mean job - tail, 0) + jobs x prefill_job_cycles) / cores
 
-    The tail of list scheduling (Graham, 1966) is `prefill_tail_jobs` of the longest job, whose rows see every key.
-    Before the kernel come `prefill_us`, and `prefill_passes` over the queries, keys and values. Dies that share a KV
-    head share out its queries. Each reads all of its keys, and they first exchange the new ones.
+    Tiles of scores wholly above the diagonal are skipped. The tail of list scheduling (Graham, 1966) is
+    `prefill_tail_jobs` of the longest job, whose rows see every key. `prefill_us` comes before the kernel.
     """
-    units, software, heads = rates.machine.units, rates.software, _heads(rates, row)
-    jobs = row.batch * row.q_heads * whole_steps(row.new_tokens * rates.per_tile_m) * heads.share * heads.per_way
-    shortest = whole_steps((row.cached_tokens + 1) * rates.per_tile_n)
-    longest = whole_steps((row.cached_tokens + row.new_tokens) * rates.per_tile_n)
-    in_window = whole_steps((row.window + units.tile_m) * rates.per_tile_n)
+    units, software = rates.machine.units, rates.software
+    jobs = whole_steps(scores.heads * whole_steps(scores.queries * rates.per_tile_m) * rates.per_die)
+    shortest, longest, in_window = (
+        whole_steps(keys * rates.per_tile_n)
+        for keys in (scores.fewest_keys, scores.most_keys, scores.window + units.tile_m)
+    )
     mean, longest = smaller((shortest + longest) / 2, in_window), smaller(longest, in_window)
-    tiles = scheduled_tiles(rates, jobs, mean, longest)
-    demand, input_bytes, token_bytes = _demand(rates, row, heads, tiles, units.tile_m, heads.per_way, 1.0)
-    return demand._replace(
-        start_ns=software.prefill_us * 1e3,
-        pass_bytes=software.prefill_passes * row.pass_share * input_bytes,
-        job_cycles=jobs * software.prefill_job_cycles * rates.per_core,
-        exchange_bytes=indicator(heads.ways - 1) * token_bytes * row.new_tokens,
+    tail = software.prefill_tail_jobs * longest
+    tiles = scores.passes * (larger(jobs * mean, tail) + tail * (units.cores - 1))
+    short_rows = compute.short_tile_rows(units)
+    tile_rows = smaller(whole_steps(scores.queries / short_rows) * short_rows, units.tile_m)
+    return _tile_work(rates, tiles, tile_rows, scores.depth, cycles_per_op, slowdown)._replace(
+        start_ns=software.prefill_us * 1e3, job_cycles=jobs * software.prefill_job_cycles * rates.per_core
     )
 
 
-def scheduled_tiles(rates: Rates, jobs: Scalar, mean: Scalar, longest: Scalar) -> Scalar:
-    """The tiles of scores for which all cores are held, given those of the mean job and of the longest."""
-    tail = rates.software.prefill_tail_jobs * longest
-    return larger(jobs * mean, tail) + tail * (rates.machine.units.cores - 1)
+def _tile_work(
+    rates: Rates, tiles: Scalar, tile_rows: Scalar, depth: Scalar, cycles_per_op: Scalar, slowdown: Scalar
+) -> Demand:
+    """A tile of scores costs two products and a softmax."""
+    units = rates.machine.units
+    tile_cycles = 2 * tile_rows * units.tile_n * depth * cycles_per_op + compute.fill_cycles(units, depth)
+    vector_ops = tiles * tile_rows * units.tile_n * _softmax_ops(rates)
+    return Demand((), None, matrix_cycles=tiles * tile_cycles * rates.per_core * slowdown, vector_ops=vector_ops)
 
 
-def decode_demand(rates: Rates, row: Bound) -> Demand:
+def decode_demands(rates: Rates, row: Bound) -> list[Demand]:
     """A library has several decode kernels, whose costs differ more than chips do.
 
     The query heads that share a KV head form one job, in a kernel for 16-bit caches or one for 8-bit caches. Outside
@@ -134,30 +170,36 @@ def decode_demand(rates: Rates, row: Bound) -> Demand:
 
         decode_merge_us log2(1 + keys / decode_split_tokens)
 
-    Dies that share a KV head share out its keys, and then sum their partial results.
+    Unless each die has whole KV heads, the dies then sum their partial results.
     """
-    units, software, heads = rates.machine.units, rates.software, _heads(rates, row)
+    units, software, split = rates.machine.units, rates.software, _split(rates, row)
     group = row.q_heads / row.kv_heads
     # Latent attention has a grouped kernel of its own.
     single = ((group < software.decode_least_group) | (group > software.decode_most_group)) & (row.latent == 0)
     narrow = row.cache_width_bytes <= 1
     start_us = jnp.where(narrow & ~single, software.decode_8bit_us, software.decode_us)
     job_cycles = jnp.where(narrow | single, software.decode_8bit_job_cycles, software.decode_job_cycles)
-    jobs = row.batch * jnp.where(single, row.q_heads, row.kv_heads) * heads.share
-    rows, keys = row.new_tokens * jnp.where(single, 1.0, group), (row.cached_tokens + row.new_tokens) * heads.per_way
-    tile_rows = compute.short_tile_rows(units)
-    tiles = computed_once(jobs * whole_steps(rows / tile_rows) * whole_steps(keys * rates.per_tile_n))
-    demand, _, _ = _demand(rates, row, heads, tiles, tile_rows, 1.0, heads.per_way)
+    heads, rows = jnp.where(single, row.q_heads, row.kv_heads), row.new_tokens * jnp.where(single, 1.0, group)
+    jobs, keys, tile_rows = split.sequences * heads, row.cached_tokens + row.new_tokens, compute.short_tile_rows(units)
+    mean_jobs, depth = (
+        row.batch * heads * rates.per_die,
+        2 * whole_steps(row.head_dim * rates.per_tile_k) * units.tile_k,
+    )
+    tiles = computed_once(mean_jobs * whole_steps(rows / tile_rows) * whole_steps(keys * rates.per_tile_n))
+    work = _tile_work(rates, tiles, tile_rows, depth, row.cycles_per_op, row.slowdown)
+    demand, _, _ = _demand(rates, row, split, work, 1.0, split.part)
+    single_ops = jnp.where(single, software.decode_single_ops, 0.0) * mean_jobs * keys * row.head_dim
     merge_us = software.decode_merge_us * jnp.log2(1 + keys / software.decode_split_tokens)
-    return demand._replace(
-        vector_ops=demand.vector_ops + jnp.where(single, software.decode_single_ops, 0.0) * jobs * keys * row.head_dim,
+    demand = demand._replace(
+        vector_ops=demand.vector_ops + single_ops,
         start_ns=(start_us + merge_us) * 1e3,
         job_cycles=jobs * job_cycles * (1 + rows * row.head_dim / QUERY_ELEMENTS_PER_SET_UP) * rates.per_core,
-        exchange_bytes=indicator(heads.ways - 1) * jobs * rows * row.head_dim * sram.ACCUMULATOR_BYTES,
+        exchange_bytes=split.crosses_dies * jobs * rows * row.head_dim * sram.ACCUMULATOR_BYTES,
     )
+    return [demand]
 
 
-def softmax_ops(rates: Rates) -> Scalar:
+def _softmax_ops(rates: Rates) -> Scalar:
     """What a score holds up the matrix unit, in vector operations. Most of it goes with the time of an exponential."""
     units, ops = rates.machine.units, rates.software.softmax_ops_per_score
     if units.exponentials_per_cycle is None:
@@ -166,23 +208,23 @@ def softmax_ops(rates: Rates) -> Scalar:
     return ops * (1 + EXPONENTIAL_SHARE * (slowness - 1))
 
 
-def _heads(rates: Rates, row: Bound) -> _Heads:
-    dies, per_head = rates.machine.chip.dies, 1 / row.kv_heads
-    ways = round_down(larger(dies * per_head, 1.0))
-    return _Heads(computed_once(whole_steps(row.kv_heads * rates.per_die) * per_head), ways, 1 / ways)
+def _split(rates: Rates, row: Bound) -> _Split:
+    if rates.machine.exchange is None:
+        return _Split(row.batch, 1.0, 0.0)
+    mean_pairs, dies = row.batch * row.kv_heads * rates.per_die, rates.machine.chip.dies
+    pairs, left_over = whole_steps(mean_pairs), whole_steps(row.kv_heads * rates.per_die) * dies - row.kv_heads
+    return _Split(computed_once(pairs / row.kv_heads), mean_pairs / pairs, indicator(left_over))
 
 
 def _demand(
-    rates: Rates, row: Bound, heads: _Heads, tiles: Scalar, tile_rows: Scalar, query_share: Scalar, key_share: Scalar
+    rates: Rates, row: Bound, split: _Split, work: Demand, query_share: Scalar, key_share: Scalar
 ) -> tuple[Demand, Scalar, Scalar]:
-    """What both phases ask, then the die's input bytes, and its bytes of cache for one token of every sequence.
+    """Return `work` with its traffic, then the die's input bytes, and its bytes of cache for a token of each sequence.
 
-    A tile of scores costs two products. At each level the mapper keeps a KV head's queries or its keys and values,
-    whichever leaves less to fetch again: see `sram.attention_reread_bytes`. The die has these shares of each head's.
+    At each level the mapper keeps a KV head's queries or its keys and values, whichever leaves less to fetch again: see
+    `sram.attention_reread_bytes`. The die has these shares of each head's.
     """
-    units, sequences, keys = rates.machine.units, row.batch * heads.share, row.cached_tokens + row.new_tokens
-    depth = 2 * whole_steps(row.head_dim * rates.per_tile_k) * units.tile_k
-    tile_cycles = 2 * tile_rows * units.tile_n * depth * row.cycles_per_op + compute.fill_cycles(units, depth)
+    sequences, keys = split.sequences, row.cached_tokens + row.new_tokens
     queries, new_keys = (row.new_tokens * row.head_dim * each for each in (row.q_heads * query_share, row.kv_heads))
     output_bytes = sequences * queries * row.query_width_bytes
     input_bytes = output_bytes + sequences * 2 * new_keys * row.query_width_bytes
@@ -196,19 +238,17 @@ def _demand(
         for each in rates.capacities
     )
     least_bytes = input_bytes + output_bytes + (cached_bytes + appended_bytes) * row.remote_share
-    demand = Demand(
+    demand = work._replace(
         level_bytes=tuple(least_bytes + each for each in ports),
         dram=row.dram,
-        matrix_cycles=tiles * tile_cycles * rates.per_core * row.slowdown,
         matrix_ops=sequences * queries * row.mean_keys * key_share * (4 * row.energy_share),
         exponentials=sequences * queries * row.mean_keys * key_share / row.head_dim,
-        vector_ops=tiles * tile_rows * units.tile_n * softmax_ops(rates)
+        vector_ops=work.vector_ops
         + sequences * (queries + new_keys) * ROTARY_OPS
         + cached_bytes * (row.conversion_ops / row.cache_width_bytes),
         early_bytes=cached_bytes * row.missing_share,
         read_bytes=spilled_bytes(rates.machine, input_bytes, row.room_bytes) * row.cold_share + beyond,
         write_bytes=spilled_bytes(rates.machine, output_bytes, row.room_bytes) * row.cold_share
         + appended_bytes * row.missing_share,
-        mean_share=rates.per_die * heads.ways / heads.share,
     )
     return demand, input_bytes, token_bytes

@@ -36,6 +36,7 @@ class Bound(NamedTuple):
     n_share: Scalar
     k_share: Scalar
     """1 / dies for the side that the dies share out, and 1 for the others."""
+    may_split_rows: float
     input_width_bytes: Scalar
     weight_width_bytes: Scalar
     output_width_bytes: float
@@ -60,15 +61,12 @@ class Bound(NamedTuple):
 
 def bind(rates: Rates, kept: Residency, product: Contraction) -> Bound:
     software, shares = rates.software, list[Scalar]((1.0, 1.0, 1.0))
-    if product.split == "longer side":
-        by_rows = product.m > product.n
-        shares[:2] = jnp.where(by_rows, rates.per_die, 1.0), jnp.where(by_rows, 1.0, rates.per_die)
-    else:
-        shares[1 if product.split == "columns" else 2] = rates.per_die
+    shares[2 if product.split == "depth" else 1] = rates.per_die
     helper_us, input_passes = _helpers(software, product)
     prefix = "" if product.experts == "no" else "moe_"
     return Bound(
         product.batch, product.m, product.n, product.k, shares[0], shares[1], shares[2],
+        may_split_rows=float(product.split == "fastest"),
         input_width_bytes=element_bytes(product.input_dtype),
         weight_width_bytes=product.stored_bytes or element_bytes(product.weight_dtype),
         output_width_bytes=result_bytes(product.dtype),
@@ -105,6 +103,24 @@ def _helpers(software: Software, product: Contraction) -> tuple[Scalar, Scalar]:
     start, passes = (start, passes) if element_bytes(product.input_dtype) < 1 else (1.0, 1.0)
     share = STEP_HELPER_SHARE if product.quantises == "in a step" else 1.0
     return share * start * software.quantize_8bit_us, share * passes * software.quantize_8bit_passes
+
+
+def splits(rates: Rates, row: Bound) -> list[Bound]:
+    """Return the ways in which the dies may share out a product. A model's own layout fixes most of them."""
+    if _is(row.may_split_rows, 0) or rates.machine.exchange is None:
+        return [row]
+    assert _is(row.may_split_rows, 1), "a program's products either all have a fixed split, or none has"
+    return [row, row._replace(m_share=rates.per_die, n_share=1.0)]
+
+
+def demands(rates: Rates, row: Bound) -> list[Demand]:
+    """Return the demand of each split. If it is free, every die has a `local` copy of the operand that is not split."""
+    found = [demand(rates, each) for each in splits(rates, row)]
+    if len(found) == 1 or rates.machine.placement != "local":
+        return found
+    whole_bytes = row.m * row.input_width_bytes, row.n * row.weight_width_bytes
+    depth = (rates.machine.chip.dies - 1) * row.batch * row.k
+    return [each._replace(copied_bytes=depth * size) for each, size in zip(found, whole_bytes, strict=True)]
 
 
 def demand(rates: Rates, row: Bound) -> Demand:

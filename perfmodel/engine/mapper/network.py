@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from perfmodel.components import compute, sram
+from perfmodel.components import sram
 from perfmodel.components.dtypes import element_bytes
 from perfmodel.components.numerics import Scalar, plus, smaller, smallest, whole_steps
 from perfmodel.engine.demand import Demand
@@ -17,20 +17,23 @@ HANDOVER = 0.25
 
 
 def look_up_rates(rates: Rates, dtype: str) -> None:
-    """Call this before a scan over `demand`, as `rates` keeps what it works out, and must not keep a scan's values."""
+    """Call this before a scan over `demands`, as `rates` keeps what it works out, and must not keep a scan's values."""
     rates.dram_cost("memory_efficiency", dtype)
     rates.cycles_per_op(dtype)
     for efficiency in ("compute_efficiency", "attention_efficiency"):
         rates.slowdown(efficiency, dtype)
 
 
-def demand(rates: Rates, kept: Residency, dtype: str, kernel: NetworkKernel) -> Demand:
+def demands(rates: Rates, kept: Residency, dtype: str, kernel: NetworkKernel) -> list[Demand]:
+    """Return one for each way in which the dies may share out the kernel."""
     if isinstance(kernel, TiledProduct):
-        return _product_demand(rates, kept, dtype, kernel)
+        count, m, n, k = kernel[:4]
+        bound = contraction.bind(rates, kept, Contraction(m, n, k, dtype, dtype, count, split="fastest"))
+        return [_product_demand(rates, kept, dtype, kernel, each) for each in contraction.splits(rates, bound)]
     if isinstance(kernel, FusedAttention):
-        return _attention_demand(rates, kept, dtype, kernel)
+        return [_attention_demand(rates, kept, dtype, kernel)]
     nothing = Demand((0.0,) * len(rates.machine.levels), rates.dram_cost("memory_efficiency", dtype))
-    return _with_traffic(rates, kept, nothing, kernel)
+    return [_with_traffic(rates, kept, nothing, kernel)]
 
 
 def _with_traffic(rates: Rates, kept: Residency, own: Demand, traffic: Traffic) -> Demand:
@@ -59,15 +62,15 @@ def _with_traffic(rates: Rates, kept: Residency, own: Demand, traffic: Traffic) 
     )
 
 
-def _product_demand(rates: Rates, kept: Residency, dtype: str, kernel: TiledProduct) -> Demand:
-    """As `contraction.demand`, with the operands' own bytes. The dies share out the longer side of the result, and if
-    that is its columns, they then exchange them.
+def _product_demand(
+    rates: Rates, kept: Residency, dtype: str, kernel: TiledProduct, bound: contraction.Bound
+) -> Demand:
+    """As `contraction.demand`, with the operands' own bytes. Dies that share out the columns then exchange them.
 
     A convolution of 16 bits or fewer whose images lie with their channels first makes `relayout_passes` over them, to
     turn them for the matrix unit and back.
     """
     count, m, n, k = kernel[:4]
-    bound = contraction.bind(rates, kept, Contraction(m, n, k, dtype, dtype, count, split="longer side"))
     left_room_bytes, right_room_bytes = (
         jnp.where(is_cold > 0, rates.room_bytes(kept, "external"), kept.activation_bytes)
         for is_cold in (kernel.left_is_cold, kernel.right_is_cold)
@@ -135,19 +138,13 @@ def _with_best_mapping(
 
 
 def _attention_demand(rates: Rates, kept: Residency, dtype: str, kernel: FusedAttention) -> Demand:
-    """As `attention.prefill_demand`, without a cache or a pass before it. The dies share out the jobs.
-
-    Queries that do not fill a tile take the shortest one that holds them.
-    """
-    units, software = rates.machine.units, rates.software
-    short_rows = compute.short_tile_rows(units)
-    tile_rows = smaller(whole_steps(kernel.queries / short_rows) * short_rows, units.tile_m)
-    jobs = whole_steps(kernel.heads * whole_steps(kernel.queries * rates.per_tile_m) * rates.per_die)
-    longest = whole_steps(kernel.keys * rates.per_tile_n)
-    shortest = whole_steps(kernel.keys * (2 * kernel.visible_share - 1) * rates.per_tile_n)
-    tiles = kernel.passes * attention.scheduled_tiles(rates, jobs, (shortest + longest) / 2, longest)
-    depth = sum(whole_steps(each * rates.per_tile_k) for each in (kernel.key_depth, kernel.value_depth)) * units.tile_k
-    tile_cycles = 2 * tile_rows * units.tile_n * depth * rates.cycles_per_op(dtype) + compute.fill_cycles(units, depth)
+    """The cores work as in a language model's prefill, but no rotary embedding and no cache come with it."""
+    steps = sum(whole_steps(each * rates.per_tile_k) for each in (kernel.key_depth, kernel.value_depth))
+    scores = attention.Scores(
+        kernel.heads, kernel.queries, kernel.keys * (2 * kernel.visible_share - 1), kernel.keys, attention.NO_WINDOW,
+        steps * rates.machine.units.tile_k, kernel.passes,
+    )  # fmt: skip
+    slowdown = rates.slowdown("attention_efficiency", dtype)
     width_bytes, passed_heads = (
         element_bytes(dtype),
         kernel.heads * kernel.visible_share * kernel.passes * rates.per_die,
@@ -157,14 +154,11 @@ def _attention_demand(rates: Rates, kept: Residency, dtype: str, kernel: FusedAt
         passed_heads * sram.attention_reread_bytes(each, kernel.queries * kernel.key_depth, width_bytes, key_bytes)
         for each in rates.capacities
     )
-    cost = rates.dram_cost("memory_efficiency", dtype)
-    own = Demand(
-        tuple(ports), cost,
-        matrix_cycles=tiles * tile_cycles * rates.per_core * rates.slowdown("attention_efficiency", dtype),
+    own = attention.prefill_work(rates, scores, rates.cycles_per_op(dtype), slowdown)._replace(
+        level_bytes=tuple(ports),
+        dram=rates.dram_cost("memory_efficiency", dtype),
         matrix_ops=kernel.operations * rates.per_die * rates.energy_share(dtype),
-        vector_ops=tiles * tile_rows * units.tile_n * attention.softmax_ops(rates),
         exponentials=passed_heads * kernel.queries * kernel.keys,
-        job_cycles=jobs * software.prefill_job_cycles * rates.per_core,
         read_bytes=beyond,
-    )  # fmt: skip
+    )
     return _with_traffic(rates, kept, own, kernel.beside)

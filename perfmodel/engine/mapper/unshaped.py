@@ -42,14 +42,14 @@ def bind(rates: Rates, kept: Residency, operator: Unshaped) -> Bound:
     )  # fmt: skip
 
 
-def demand(rates: Rates, row: Bound) -> Demand:
+def demands(rates: Rates, row: Bound) -> list[Demand]:
     """The dies take equal shares, and every byte passes each level once."""
     machine, share, dram = rates.machine, rates.per_die, None
     if machine.chip.dram is not None:
         path = machine.memory_path(row.access_bytes)
         dram = dram_cost_of(machine, machine.memory_route(path, rates.software.memory_efficiency, row.width_bytes))
     level_bytes = (row.read_bytes + row.write_bytes + row.weight_bytes * row.remote_share) * share
-    return Demand(
+    demand = Demand(
         level_bytes=(level_bytes,) * len(machine.levels),
         dram=dram,
         matrix_cycles=row.operations * share * rates.per_core * row.cycles_per_op * row.slowdown,
@@ -60,6 +60,7 @@ def demand(rates: Rates, row: Bound) -> Demand:
         write_bytes=row.write_bytes * share,
         exchange_bytes=row.exchange_bytes,
     )
+    return [demand]
 
 
 def elementwise_demand(rates: Rates, kept: Residency, operator: Elementwise) -> Demand:

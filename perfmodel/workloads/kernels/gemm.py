@@ -6,7 +6,6 @@ from jax import Array
 
 from perfmodel.chips.chip import Chip
 from perfmodel.components.dtypes import element_bytes, result_bytes
-from perfmodel.components.numerics import larger, smaller
 from perfmodel.engine.program import Program, Workload
 from perfmodel.engine.roofline import roofline_ns
 from perfmodel.operators.kinds import Contraction
@@ -16,7 +15,7 @@ from perfmodel.workloads.common import count, data_placement, data_type, rerun_f
 class Gemm(Workload):
     """One matrix product, [m, k] x [k, n], from DRAM to DRAM.
 
-    The dies share out the larger operand, and each reads all of the smaller, from its own copy if `local`.
+    The dies share out one operand, whichever is faster, and each reads all of the other, from its own copy if `local`.
     With a type of 8 bits or fewer, the software may first quantise the left operand from 16 bits, at a fixed cost
     and some passes over it.
     """
@@ -34,18 +33,16 @@ class Gemm(Workload):
     def lower(self, chip: Chip) -> Program:
         width = element_bytes(self.dtype)
         product = Contraction(
-            self.m, self.n, self.k, self.dtype, self.dtype, split="longer side", inputs="external", outputs="external",
+            self.m, self.n, self.k, self.dtype, self.dtype, split="fastest", inputs="external", outputs="external",
             quantises="alone" if width <= 1 else "no",
         )  # fmt: skip
-        copies = chip.dies if self.placement == "local" else 1.0
-        operands = self.k * (larger(self.m, self.n) + copies * smaller(self.m, self.n))
         output_bytes = self.m * self.n * result_bytes(self.dtype)
         reruns = rerun_footprint(self.warm_copies, product.weight_bytes, self.m * self.k * width + output_bytes)
         least_bytes = self.k * (self.m + self.n) * width + output_bytes
         return Program(
             single_kernel("gemm", product, reruns),
             roofline_ns(chip, {self.dtype: product.operations}, least_bytes, warm=reruns is not None),
-            memory_bytes=operands * width + output_bytes,
+            memory_bytes=least_bytes,
             rates={"tflops": product.operations * 1e-12},
             placement=self.placement,
         )
