@@ -82,6 +82,7 @@ def recipe_for(name: str, chip: pm.Chip, recipe: str, reference: Path) -> dict[s
             tables.append({"workload": workload, "file": path, "where": where})
     figures = origin_of(chip).figures
     listed = tomllib.loads((RECIPES / f"{recipe}.toml").read_text())["chips"]["b200"]["free"]
+    listed = ["power.delivery_factor"] * (recipe == "gemm") + listed  # without measured power, only throttling shows it
     free = [path for path in listed if figures[path].range]
     return (
         {"starts": 3, "folds": 3, "chips": {name: {"start": chip, "free": free}}, "tables": tables} if tables else None

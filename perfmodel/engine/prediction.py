@@ -96,7 +96,7 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
     metrics |= {f"{name}_busy_share": held_ns * per_ns for name, held_ns in run.cache_busy_ns.items()}
     if run.kernels is not None or ("dram" in busy_ns and program.fills_dram):
         metrics["dram_bytes"] = chip.dies * run.dram_bytes
-        copied_bytes = 0.0 if run.usage is None else run.usage.copied_bytes
+        copied_bytes = 0.0 if run.usage is None else smaller(run.usage.copied_bytes, program.most_copied_bytes)
         metrics["memory_needed_bytes"] = needed_bytes = plus(program.memory_bytes, 1.0, copied_bytes)
         available_bytes = capacity_bytes = memory_capacity_bytes(performing)
         if (reserve := workload.reserve(performing)) is not NO_RESERVE:

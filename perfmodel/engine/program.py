@@ -196,6 +196,8 @@ class Program(NamedTuple):
     """Collectives that run beside the blocks, each with its repeats."""
     from_calls: Callable[[Sequence[Array]], Mapping[str, Scalar]] | None = None
     """Gives further metrics, from how many ns one repeat of each call takes."""
+    most_copied_bytes: Scalar = 0.0
+    """The copies that the dies' split makes of operands add to `memory_bytes` up to this, as kernels can share one."""
 
 
 class Workload(eqx.Module):

@@ -103,6 +103,8 @@ class KernelTable(NamedTuple):
     rows: dict[str, KernelRows]
     """By a label that ends in the operands' type, such as "product bf16". Rows are numbered in the labels' order."""
     batch: Scalar
+    copies_fit: Any = True
+    """Whether every die has room for all of the weights, so that dies may share out a product's rows."""
 
 
 class TableRow(NamedTuple):

@@ -33,7 +33,8 @@ def cache_miss_share(level: Cache, distance_bytes: Values) -> Result:
         m = (1 + x / sqrt(1 + x^2)) / 2,   x = ln(distance / size) / w - 2,   w = 1 / (4 x ways) + edge_width
 
     Under LRU, misses rise from none at the cache's size to all at size x (1 + 1 / ways). This is that ramp with rounded
-    corners. `edge_width` is empirical, and stands for hashing and for other rules of replacement.
+    corners. It is then shifted so that nothing misses below a quarter of the size, and held to at least
+    1 - size / distance. `edge_width` is empirical, and stands for hashing and for other rules of replacement.
 
     Args:
         level: The cache.

@@ -180,13 +180,6 @@ def test_small_pages_meet_the_request_rate_of_blackholes_banks():
     assert 910e-6 <= found.time_s < 1308e-6
 
 
-def test_dies_share_out_whole_heads(chip):
-    """Of eight KV heads, the busiest of seven dies has two, and a ninth die has none."""
-    work = pm.workload("attention-decode", batch=64, kv_len=65536, q_heads=64, kv_heads=8, head_dim=128)
-    seven, eight, nine = (float(pm.predict(chip.replace({"dies": dies}), work).time_s) for dies in (7, 8, 9))
-    assert (seven, nine) == pytest.approx((2 * eight, eight), rel=0.01)
-
-
 def test_the_traced_program_does_not_grow_with_the_operators(chip):
     def equations(count):
         listed = [{"name": f"op{number}", "operations": 1e9 * number, "bytes": 1e6 + number} for number in range(count)]

@@ -1,5 +1,7 @@
 """Maps the kernels of a neural network: products and convolutions, attention without a cache, and plain traffic."""
 
+from typing import Any, NamedTuple
+
 import jax.numpy as jnp
 
 from perfmodel.components import sram
@@ -14,6 +16,7 @@ from perfmodel.operators.network_kernels import FusedAttention, NetworkKernel, T
 
 HANDOVER = 0.25
 """A convolution runs wholly on the vector units once the matrix units would take this much longer."""
+_NEVER_NS = 1e15
 
 
 def look_up_rates(rates: Rates, dtype: str) -> None:
@@ -24,12 +27,26 @@ def look_up_rates(rates: Rates, dtype: str) -> None:
         rates.slowdown(efficiency, dtype)
 
 
-def demands(rates: Rates, kept: Residency, dtype: str, kernel: NetworkKernel) -> list[Demand]:
+class Copies(NamedTuple):
+    """Of all the weights, on every die."""
+
+    fit: Any
+    kept: Residency
+
+
+def demands(rates: Rates, kept: Residency, copies: Copies, dtype: str, kernel: NetworkKernel) -> list[Demand]:
     """Return one for each way in which the dies may share out the kernel."""
     if isinstance(kernel, TiledProduct):
         count, m, n, k = kernel[:4]
         bound = contraction.bind(rates, kept, Contraction(m, n, k, dtype, dtype, count, split="fastest"))
-        return [_product_demand(rates, kept, dtype, kernel, each) for each in contraction.splits(rates, bound)]
+        by_columns, *by_rows = contraction.splits(rates, bound)
+        found = [_product_demand(rates, kept, dtype, kernel, by_columns)]
+        for each in by_rows:
+            own, weight_bytes = _product_demand(rates, copies.kept, dtype, kernel, each), kernel.right_bytes
+            barred_ns = jnp.where(copies.fit, 0.0, _NEVER_NS) * kernel.right_is_weight
+            copied_bytes = (rates.machine.chip.dies - 1) * weight_bytes * kernel.right_is_weight
+            found.append(own._replace(start_ns=own.start_ns + barred_ns, copied_bytes=copied_bytes))
+        return found
     if isinstance(kernel, FusedAttention):
         return [_attention_demand(rates, kept, dtype, kernel)]
     nothing = Demand((0.0,) * len(rates.machine.levels), rates.dram_cost("memory_efficiency", dtype))

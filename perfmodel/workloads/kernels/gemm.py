@@ -43,6 +43,7 @@ class Gemm(Workload):
             single_kernel("gemm", product, reruns),
             roofline_ns(chip, {self.dtype: product.operations}, least_bytes, warm=reruns is not None),
             memory_bytes=least_bytes,
+            most_copied_bytes=(chip.dies - 1) * least_bytes,
             rates={"tflops": product.operations * 1e-12},
             placement=self.placement,
         )

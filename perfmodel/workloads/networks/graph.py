@@ -13,7 +13,6 @@ from perfmodel.chips.machine import Machine
 from perfmodel.components import compute
 from perfmodel.components.dtypes import DTYPE_NAMES
 from perfmodel.components.fields import choice, index
-from perfmodel.components.numerics import smaller
 from perfmodel.engine.program import Block, Operator, Program, Workload
 from perfmodel.engine.reserve import Reserve, runtime_bytes
 from perfmodel.engine.roofline import roofline_ns
@@ -30,7 +29,6 @@ from perfmodel.operators.network_kernels import KernelTable, TableRow
 from perfmodel.workloads.common import count, data_placement
 from perfmodel.workloads.networks.layers import layer_details, layer_names
 from perfmodel.workloads.networks.table_program import (
-    replicated_weight_bytes,
     table_roofline_ns,
     useful_operations,
     without_idle_groups,
@@ -99,15 +97,16 @@ class Graph(Workload):
 
     def lower(self, chip: Chip) -> Program:
         geometry = self.geometry or self.plan(chip).geometry
-        table = KernelTable(without_idle_groups(geometry["rows"], self.batch), self.batch)
         live_bytes = jnp.max(geometry["peak_bytes"][:, 0] + self.batch * geometry["peak_bytes"][:, 1])
-        copied_bytes = smaller(replicated_weight_bytes(table), geometry["weight_bytes"])
-        weight_bytes = geometry["weight_bytes"] + (chip.dies - 1) * copied_bytes
+        weight_bytes = geometry["weight_bytes"]
+        copies_fit = chip.dies * weight_bytes + live_bytes <= self.available_bytes(chip)
+        table = KernelTable(without_idle_groups(geometry["rows"], self.batch), self.batch, copies_fit)
         layers = () if self.geometry else tuple(_blocks(self.plan(chip)))
         return Program(
             (Block("call", {"launch": Launch()}), *layers, Block("end", {"sync": DieSum()})),
             table_roofline_ns(chip, table),
             memory_bytes=weight_bytes + live_bytes,
+            most_copied_bytes=(chip.dies - 1) * weight_bytes,
             metrics={
                 "matrix_operations": geometry["operations"][0] + self.batch * geometry["operations"][1],
                 "model_parameters": float(self.network.parameters),
@@ -169,7 +168,7 @@ class Graph(Workload):
         return notes
 
     def ways_to_fit(self, chip: Chip) -> list[str]:
-        room_bytes = float(self.available_bytes(chip)) - self.plan(chip).geometry["weight_bytes"] * float(chip.dies)
+        room_bytes = float(self.available_bytes(chip)) - self.plan(chip).geometry["weight_bytes"]
         peaks = self.plan(chip).geometry["peak_bytes"]
         most = int(min((room_bytes - fixed) / max(per_sample, 1) for fixed, per_sample in peaks))
         return [f"batch={most} or less"] if most >= 1 else []

@@ -58,14 +58,3 @@ def table_roofline_ns(chip: Chip, table: KernelTable) -> Array:
         operations = {} if isinstance(kernels, Traffic) else {label.split()[-1]: kernels.operations}
         total_ns += jnp.sum(rows.repeats * roofline_ns(chip, operations, moved_bytes(kernels), warm=True))
     return total_ns
-
-
-def replicated_weight_bytes(table: KernelTable) -> Array:
-    """The weights of the products whose rows the dies share out, and of which each die therefore holds a copy."""
-    total_bytes = jnp.zeros(())
-    for rows in (each for each in table.rows.values() if isinstance(each.fixed, TiledProduct)):
-        products = at_batch(rows, table.batch)
-        total_bytes += jnp.sum(
-            rows.repeats * products.right_bytes * products.right_is_weight * (products.m > products.n)
-        )
-    return total_bytes
