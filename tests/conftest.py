@@ -2,12 +2,14 @@ import csv
 import gc
 import json
 import os
+import sys
 from pathlib import Path
 
 import jax
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
+from jaxtyping import install_import_hook
 
 import perfmodel as pm
 from perfmodel.cli import main
@@ -17,6 +19,8 @@ from perfmodel.tape.fallback import QUICK_TO_COMPILE
 if jax.__version_info__ < (0, 11):
     flags = (f"--{name}={str(value).lower()}" for name, value in QUICK_TO_COMPILE.items())
     os.environ.setdefault("XLA_FLAGS", " ".join(flags))
+if sys.version_info < (3, 15):  # jaxtyping's hook does not work with later versions
+    install_import_hook(["perfmodel.parts", "perfmodel.studies.fitting.unconstrained"], "beartype.beartype")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -1,7 +1,8 @@
 """Fills the template of docs/accuracy.md with the recipes' results."""
 
 import csv
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -13,7 +14,8 @@ from ledger import Ledger
 from stored_fit import StoredFit, StoredTable
 
 import perfmodel as pm
-from pages.left_out import Scored, leave_each_out
+from pages.layers import PHASES, kernels_of, layer_times, speed_ups
+from pages.left_out import CASES, Scored, leave_each_out
 from pages.simulators import Comparison, comparisons
 from pages.unseen_serving import Served, served_by, unseen_serving
 from perfmodel.chips.chip import origin_of
@@ -56,12 +58,15 @@ def _scores(ledger: Ledger, measured: Mapping[str, pm.Chip], presets: Mapping[st
         of_chips = [(chip_digest(chip, workload), records_digest(chip, workload)) for chip in chips]
         return ledger.score(name, [own_code, model_digest([workload]), digest(of_chips), *others], lambda: list(rows()))
 
+    def left_out_score(name: str, rows: Callable[[], Any]) -> list[str]:
+        return score(name, measured.values(), "gemm", sheets, tables_digest("chips", "workloads"), rows=rows)
+
+    left_out = functools.cache(lambda: leave_each_out(measured, folder))
     servers = [load_chip(name, software=software) for name, software in served_by(folder)]
     return {
-        "left_out": score(
-            "left-out", measured.values(), "gemm", sheets, tables_digest("chips", "workloads"),
-            rows=lambda: map(_left_out_row, leave_each_out(measured, folder)),
-        ),
+        "left_out": left_out_score("left-out", lambda: map(_left_out_row, left_out())),
+        "layers": left_out_score("layers", lambda: _layer_rows(left_out())),
+        "speed_ups": left_out_score("speed-ups", lambda: (_speed_up_row(left_out(), phase) for phase in PHASES)),
         "latent": score(
             "latent", gpus, "attention-latent", tables_digest("chips"),
             rows=lambda: _latent_rows(folder / "chips" / "mla.csv"),
@@ -75,6 +80,30 @@ def _scores(ledger: Ledger, measured: Mapping[str, pm.Chip], presets: Mapping[st
             rows=lambda: map(_simulated_row, comparisons(folder)),
         ),
     }  # fmt: skip
+
+
+def _beside_the_roofline(figures: np.ndarray) -> tuple[str, str]:
+    """Return the errors of rows of a measured figure, the predicted one and the roofline's."""
+    errors_pct = np.percentile(100 * np.abs(figures[:, 1:] / figures[:, :1] - 1), [50, 90], axis=0)
+    return "**{:.1f} / {:.1f}**".format(*errors_pct[:, 0]), "{:.1f} / {:.1f}".format(*errors_pct[:, 1])
+
+
+def _layer_rows(scored: Sequence[Scored]) -> Iterator[str]:
+    by_phase = [kernels_of(scored, phase) for phase in PHASES]
+    for case in by_phase[0]:
+        times = (layer_times(each[case]) for each in by_phase)
+        yield _row(
+            case, *(cell for each in times for cell in (("", "") if each is None else _beside_the_roofline(each[0])))
+        )
+
+
+def _speed_up_row(scored: Sequence[Scored], phase: str) -> str:
+    """Each chip counts once, so the case that leaves a whole generation out does not."""
+    pairs = list(speed_ups({case: each for case, each in kernels_of(scored, phase).items() if not CASES[case][1]}))
+    logs = np.log(ratios := np.vstack(pairs))
+    close = logs[(np.abs(logs[:, 0]) > np.log(1.1)) & (np.abs(logs[:, 0]) < np.log(1.5))]
+    in_order = (close[:, 1:] * close[:, :1] > 0).mean(axis=0)
+    return _row(phase, str(len(pairs)), *_beside_the_roofline(ratios), *(f"{each:.0%}" for each in in_order))
 
 
 def _served_row(served: Served) -> str:

@@ -4,7 +4,7 @@ A term's entry passes to its successor, unless that has one already. Any other m
 Nested tables may be the caller's own, so they are replaced and never edited.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from perfmodel.retired_terms import RETIRED
@@ -85,7 +85,7 @@ def from_recipe(document: dict[str, Any]) -> None:
     def entry(table: Any) -> Any:
         if not isinstance(table, Mapping):
             return table
-        steps = {"set": retiring.table, "free": retiring.paths}
+        steps: dict[str, Callable[[Any], Any]] = {"set": retiring.table, "free": retiring.paths}
         return {key: steps[key](each) if key in steps else each for key, each in table.items()}
 
     if isinstance(chips := document.get("chips"), Mapping):

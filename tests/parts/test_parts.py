@@ -1,6 +1,7 @@
 """The public parts agree with the workloads, broadcast, and differentiate. Their docstrings check single values."""
 
 import dataclasses
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +51,7 @@ def test_a_gradient_is_a_part():
     assert slope == approx(parts.ucie_bandwidth_gb_s(link) / 32, rel=1e-4)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="jaxtyping's import hook does not work here")
 def test_shapes_are_checked_in_the_tests():
     with pytest.raises(jaxtyping.TypeCheckError):
         parts.dram_bandwidth_gb_s(parts.hbm3e_stack(), jnp.ones(3), jnp.ones(4))

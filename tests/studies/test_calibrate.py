@@ -258,3 +258,23 @@ def test_bad_input_is_refused_and_overwrites_nothing(cli, write, tmp_path, monke
 def test_a_bad_recipe_is_named_with_the_place(write, old, new, message):
     with pytest.raises(pm.InputError, match=rf"recipe\.toml: .*{message}"):
         pm.calibrate(write("recipe.toml", RECIPE.replace(old, new)))
+
+
+SIZES = 2.0 ** np.linspace(6, 20, 60).round(1)
+HARDWARE = {
+    "dram.pin_rate_gbps": ("h200", "stream", {"working_set_kib": 2**15 * np.arange(8, 68)}, {}),
+    "d2d.stack_latency_ns": ("rebel100", "d2d-transfer", {"size_bytes": SIZES.round()}, {}),
+    "noc.hop_cycles": ("blackhole", "noc-burst", {"txn_bytes": 32 * np.arange(1, 61)}, {"tgt_x0": 9, "tgt_y0": 8}),
+    "issue.transcendental_cycles": ("rx6900xt", "instruction-mix", {"transcendental": 8 * np.arange(1, 61)}, {}),
+    "l2.size_kib": ("rx6900xt", "pointer-chase", {"working_set_kib": np.geomspace(512, 2**15, 60).round()}, {}),
+}
+
+
+@pytest.mark.parametrize("path", HARDWARE)
+def test_a_changed_hardware_parameter_is_recovered_inside_its_interval(path):
+    name, kind, columns, arguments = HARDWARE[path]
+    chip, work = pm.load_chip(name), pm.workload(kind, **arguments, **{key: each[0] for key, each in columns.items()})
+    true = 0.6 * float(chip.parameters()[path]) if path.startswith("dram") else 1.7 * float(chip.parameters()[path])
+    table = synthetic(chip.replace({path: true}), work, columns, 0, outliers=0)
+    found = pm.calibrate(chip, kind, table, arguments=arguments, free=[path], folds=0).parameters[path]
+    assert 0.8 * true < found.low < true < found.high < 1.25 * true

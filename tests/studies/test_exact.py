@@ -120,6 +120,7 @@ def test_a_search_that_is_stopped_says_that_nothing_is_proved(cli, write, tmp_pa
     summary = json.loads((tmp_path / "out" / "summary.json").read_bytes())
     assert (summary["exact"], summary["points"], summary["feasible"]) == (False, 63 * 900**4, True)
     assert summary["settled_share"] < 1
+    pytest.importorskip("vl_convert")
     assert "NOT PROVED" in (tmp_path / "out" / cli.json("report", tmp_path / "out")["page"]).read_text()
 
 
