@@ -21,6 +21,8 @@ if jax.__version_info__ < (0, 11):
     os.environ.setdefault("XLA_FLAGS", " ".join(flags))
 if sys.version_info < (3, 15):  # jaxtyping's hook does not work with later versions
     install_import_hook(["perfmodel.parts", "perfmodel.studies.fitting.unconstrained"], "beartype.beartype")
+jax.config.update("jax_enable_compilation_cache", False)
+jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

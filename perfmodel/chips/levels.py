@@ -23,6 +23,8 @@ class AccessLevel(NamedTuple):
     """0 for a shared SRAM of no size."""
     far_latency_cycles: Scalar | None = None
     """Of the half of a cache in two partitions that is further from a core."""
+    for_one_reader: Cache | None = None
+    """An L2 as a lone thread meets it. It takes cores on both sides to fill both partitions with copies."""
 
 
 def access_levels(machine: Machine) -> dict[str, AccessLevel]:
@@ -81,4 +83,5 @@ def _shared(machine: Machine, sram: Sram, port_ns_per_byte: dict[str, Scalar]) -
         holds_data=own_cycles is not None or sram.cache_ways is not None,
         present=1.0 if machine.chip.dram is None else indicator(sram.shared_mib * MIB),
         far_latency_cycles=sram.shared_far_latency_cycles,
+        for_one_reader=as_cache(sram, sram.shared_mib, latency_cycles, sram.shared_gb_s / clock_ghz),
     )

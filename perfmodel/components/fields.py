@@ -206,6 +206,9 @@ def plain_number(leaf: Any) -> float:
 
 
 def _as_leaf(value: Any) -> jax.Array | None:
+    dtype = jax.dtypes.canonicalize_dtype(float)
     if type(value) in (int, float):  # converting it in JAX would compile a program
-        return jax.device_put(np.asarray(value, jax.dtypes.canonicalize_dtype(float)))
+        return jax.device_put(np.asarray(value, dtype))
+    if isinstance(value, jax.Array) and value.dtype == dtype and not value.weak_type:  # every copy of a part comes here
+        return value
     return None if value is None else jnp.asarray(value, dtype=float)

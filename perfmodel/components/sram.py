@@ -58,11 +58,8 @@ def as_cache(sram: Sram, size_mib: Scalar, latency_cycles: Scalar, bytes_per_cyc
 def shared_cache(sram: Sram, latency_cycles: Scalar, clock_ghz: Scalar) -> Cache:
     """Return the shared memory as a cache of the distinct data that it can hold."""
     edge = {} if sram.shared_edge_width is None else {"edge_width": sram.shared_edge_width}
-    return as_cache(sram, sram.shared_mib * distinct_share(sram), latency_cycles, sram.shared_gb_s / clock_ghz, **edge)
-
-
-def distinct_share(sram: Sram) -> Scalar:
-    return 1.0 if sram.shared_distinct_share is None else sram.shared_distinct_share
+    share = 1.0 if sram.shared_distinct_share is None else sram.shared_distinct_share
+    return as_cache(sram, sram.shared_mib * share, latency_cycles, sram.shared_gb_s / clock_ghz, **edge)
 
 
 def pooled_bytes(level_bytes: Scalar, buffers_bytes: Scalar) -> Array:

@@ -9,7 +9,7 @@ from perfmodel.chips import routes
 from perfmodel.chips.chip import cache_levels
 from perfmodel.chips.levels import AccessLevel, access_levels
 from perfmodel.chips.machine import Machine
-from perfmodel.components import cache, dram, sram, tlb
+from perfmodel.components import cache, dram, tlb
 from perfmodel.components.numerics import Scalar, larger, smaller
 
 DRAM = "dram"
@@ -89,10 +89,9 @@ class Hierarchy:
             cycles += self.reads[name] * added[name]
             if alone and level.cache.idle_cycles is not None:
                 cycles += self.reads[name] * level.cache.idle_cycles
-            if alone and level.far_latency_cycles is not None and self.chip.sram is not None:
-                crowding = 2 * sram.distinct_share(self.chip.sram)
+            if alone and level.far_latency_cycles is not None:
                 far_cycles = level.present * larger(level.far_latency_cycles - last_cycles, 0.0)
-                cycles += smaller(self.reads[name], self._miss_share(level, crowding)) * far_cycles
+                cycles += smaller(self.reads[name], self._miss_share(level, crowding=2.0)) * far_cycles
                 dram_cycles = larger(dram_cycles - far_cycles, 0.0)
         cycles += self.reads[DRAM] * dram_cycles
         if self.chip.tlb is not None:
@@ -108,9 +107,10 @@ class Hierarchy:
             cycles, passed_on = cycles + passed_on * added, passed_on * (1 - holds_writes(self.levels[name]))
         return cycles
 
-    def _miss_share(self, level: AccessLevel, crowding: Scalar = 1.0) -> Array:
+    def _miss_share(self, level: AccessLevel, crowding: float = 1.0) -> Array:
         """With `crowding`, as if the level were that many times smaller."""
         (footprint_bytes, distances, cores, dependent), own = self.locality, level.cache
+        own = level.for_one_reader if dependent and level.for_one_reader is not None else own
         sharers, missing = cache.sharers(own, cores), list[Array]()
         byte_cycles = own.latency_cycles / own.line_bytes if dependent else 1 / own.bytes_per_cycle
         for distance, share in distances:

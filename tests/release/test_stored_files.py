@@ -143,10 +143,9 @@ def test_a_profile_and_a_derived_chip_give_their_values():
     own = {"dies": 2, "dram.stacks": 2, "software.moe_us": 7}
     own |= {"software.launch_us": 10, "software.collective_launch_us": 20}
     assert {path: derived[path] for path in own} == own
-    retired = origin_of(pm.load_chip(INPUTS / "derived.toml")).retired
-    assert {name.partition("@")[0]: entry for name, entry in retired.items()} == {
-        "software.collective_direct_ramp_us": 3, "software.decode_spill_us": 2,
-    }  # fmt: skip
+    origin = origin_of(pm.load_chip(INPUTS / "derived.toml"))
+    assert origin.retired == {"software.collective_direct_ramp_us@mpi": 3}
+    assert "software.decode_spill_us" in origin.retired_notes[0]
 
 
 def test_a_study_a_recipe_and_a_list_of_operators_load_whole(chip):

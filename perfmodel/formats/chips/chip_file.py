@@ -1,6 +1,7 @@
 """Reads chips: presets, and users' TOML files."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from perfmodel.formats.chips.fit_entries import read_fits
 from perfmodel.formats.chips.floorplan_file import descriptor_as_chip, read_floorplan, with_banks
 from perfmodel.formats.chips.profile_file import (
     DEFAULT_PROFILE,
+    SOFTWARE_PROFILES,
     find_profile,
     read_profile,
     software_figures,
@@ -114,7 +116,16 @@ def _copied(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+@functools.lru_cache(len(CHIP_PRESETS))
+def _read_preset(path: Path, _versions: tuple[int, ...]) -> _ChipFile:
+    return _read_document(read_toml(path), path, ())
+
+
 def _read_chip(path: Path, derived: tuple[Path, ...]) -> _ChipFile:
+    """A preset is read once, unless the calibration writes it or a file that it may name again."""
+    if path in CHIP_PRESETS.values():
+        shipped_files = *CHIP_PRESETS.values(), *SOFTWARE_PROFILES.values()
+        return _read_preset(path, tuple(each.stat().st_mtime_ns for each in shipped_files))
     document = descriptor_as_chip(path) if path.suffix.lower() in (".yaml", ".yml") else read_toml(path)
     return _read_document(document, path, derived)
 

@@ -1,6 +1,7 @@
 """Reads software profiles, and puts them to use on a chip."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -38,12 +39,21 @@ def find_profile(name: object, own: Mapping[str, Profile], beside: Path = Path()
         if isinstance(candidate, str) and candidate in own:
             return own[candidate]
     path = find("software profile", name, dict.fromkeys(own, Path()) | SOFTWARE_PROFILES, beside)
+    return _read_shipped(path, path.stat().st_mtime_ns) if path in SOFTWARE_PROFILES.values() else _read_file(path)
+
+
+@functools.lru_cache(len(SOFTWARE_PROFILES))
+def _read_shipped(path: Path, _version: int) -> Profile:
+    return dataclasses.replace(_read_file(path), shipped=True)
+
+
+def _read_file(path: Path) -> Profile:
     document = read_toml(path)
     with located(path):
         migrate("profile", document)
         description, retired = document.pop("description", ""), tuple(retired_in(document))
         profile = read_profile(path.stem, description, dotted(document, FIGURE_KEYS))
-    return dataclasses.replace(profile, shipped=path in SOFTWARE_PROFILES.values(), retired=retired)
+    return dataclasses.replace(profile, retired=retired)
 
 
 def read_profile(name: str, description: object, entries: Mapping[str, Any], base: Profile | None = None) -> Profile:
