@@ -103,6 +103,23 @@ def largest(*values: Scalar) -> Array:
     return functools.reduce(larger, values[1:], jnp.asarray(values[0]))
 
 
+@jax.custom_jvp
+def largest_element(values: Array) -> Array:
+    """`jnp.max`, with a gradient that is safe under XLA.
+
+    That of `jnp.max` divides by the number of elements that equal the result. XLA may work the elements out a second
+    time with other rounding, and the number is then zero.
+    """
+    return jnp.max(values)
+
+
+@largest_element.defjvp
+def _largest_element_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    most = largest_element(primals[0])
+    weights = jnp.where(primals[0] >= most - 1e-6 * jnp.abs(most), 1.0, 0.0)
+    return most, (weights * tangents[0]).sum() / larger(weights.sum(), 1.0)
+
+
 def smallest(*values: Scalar) -> Array:
     return functools.reduce(smaller, values[1:], jnp.asarray(values[0]))
 

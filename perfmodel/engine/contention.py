@@ -7,7 +7,7 @@ from perfmodel.chips.chip import Chip, component_of
 from perfmodel.components import dram, niu, noc, routers
 from perfmodel.components.niu import Niu
 from perfmodel.components.noc import Noc
-from perfmodel.components.numerics import Scalar, indicator, larger, overlapped, smaller, smooth_max
+from perfmodel.components.numerics import Scalar, indicator, larger, largest_element, overlapped, smaller, smooth_max
 from perfmodel.engine.noc_demand import DramLoad, Load, Multicasts, NocDemand, Requests
 from perfmodel.engine.program import Block, Command, Program, Stage
 
@@ -43,10 +43,10 @@ def traffic_program(chip: Chip, demand: NocDemand) -> Program:
         else:
             busy["issue"] = recorded = requests.recorded_cycles
             latency += loop.request_cycles
-    cycles = jnp.max(recorded + latency + message + smooth_max(*overlapping))
+    cycles = largest_element(recorded + latency + message + smooth_max(*overlapping))
 
     busy_ns = {
-        resource: smaller(jnp.max(held), cycles) / network.clock_ghz
+        resource: smaller(largest_element(held), cycles) / network.clock_ghz
         for resource, held in (busy | {"latency": latency}).items()
     }
     size_gb = demand.size_bytes * 1e-9

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.components.numerics import Scalar, indicator, is_zero, plus
+from perfmodel.components.numerics import Scalar, indicator, is_zero, largest_element, plus
 from perfmodel.engine.cost import Usage
 from perfmodel.engine.demand import Demand
 from perfmodel.engine.interludes import Pricing
@@ -85,7 +85,7 @@ def scan_kernels(pricing: Pricing, rows: Sequence[Row]) -> Scanned:
             placed, after = place(stage, gap_ns, Queues(queues * continues, 0.0, 0.0, gap_ns))
             queues = after.memory_ns - after.all_done_ns
         else:
-            placed, queues = place(stage, done_ns[jnp.asarray(needs)[row]].max(), queues)
+            placed, queues = place(stage, largest_element(done_ns[jnp.asarray(needs)[row]]), queues)
             done_ns = done_ns.at[row].set(placed.done_ns)
         usage = usage._replace(throttled_ns=plus(usage.throttled_ns, repeats, placed.throttled_ns))
         return (queues, time_ns + repeats * placed.added_ns, usage, done_ns), placed

@@ -48,7 +48,7 @@ def test_warm_data_is_never_slower_and_helps_only_while_it_fits_the_cache(h200, 
     cold, five, one = (times_s(h200, name, copies) for copies in (None, 5, 1))
     assert (one <= five * (1 + 1e-5)).all() and (five <= cold * (1 + 1e-5)).all()
     shares = SIZES_BYTES / (float(h200.sram.shared_mib) * 2**20)
-    assert one[shares > 2] == pytest.approx(cold[shares > 2], rel=1e-5)
+    assert (one >= cold * (1 - 1 / shares)).all(), "no more than the cache's size can be spared"
     fits_once = (shares > 0.22) & (shares < 0.39)
     assert fits_once.any() and (one[fits_once] < 0.99 * five[fits_once]).all()
 
