@@ -19,6 +19,7 @@ from perfmodel.tape.fallback import QUICK_TO_COMPILE
 if jax.__version_info__ < (0, 11):
     flags = (f"--{name}={str(value).lower()}" for name, value in QUICK_TO_COMPILE.items())
     os.environ.setdefault("XLA_FLAGS", " ".join(flags))
+os.environ.setdefault("MALLOC_ARENA_MAX", "1")  # for the workers, whose threads would each keep memory of their own
 if sys.version_info < (3, 15):  # jaxtyping's hook does not work with later versions
     install_import_hook(["perfmodel.parts", "perfmodel.studies.fitting.unconstrained"], "beartype.beartype")
 jax.config.update("jax_enable_compilation_cache", False)

@@ -94,7 +94,10 @@ def workloads(folder):
             pm.workload("loaded-latency", bandwidth_gb_s=300, read_fraction=0.5, access_bytes=64),
             *chases,
         ],
-        "h200": [pm.workload("attention-decode", q_heads=32, kv_heads=8, head_dim=128, kv_len=4096, batch=64), *chases],
+        "h200": [
+            pm.workload("attention-decode", q_heads=32, kv_heads=8, head_dim=128, kv_len=4096, batch=4, warm_copies=1),
+            *chases,
+        ],
         "blackhole": [
             pm.workload("noc-pattern"),
             *(pm.workload("noc-burst", op=op, **burst, **tiles) for op in ("read", "write")),

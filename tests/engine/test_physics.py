@@ -162,7 +162,6 @@ CASES = {
     "d2d-transfer": Case(pm.workload("d2d-transfer", size_bytes=1), {"size_bytes": st.integers(1, 10**10)}, None),
 }
 
-each_case = pytest.mark.parametrize("name", CASES)
 ROWS = 192
 
 
@@ -174,6 +173,14 @@ def predict_rows(chip, work, columns):
 @jax.jit
 def log_time_gradient(chip, work):
     return jax.grad(lambda chip: jax.numpy.log(pm.predict(chip, work).time_s + 1e-18))(chip).parameters()
+
+
+@pytest.fixture(scope="module", params=CASES)
+def name(request):
+    """The tests of one case run together, so that only its own compiled programs are in memory."""
+    yield request.param
+    predict_rows.clear_cache()
+    log_time_gradient.clear_cache()
 
 
 def predict_variants(chip, work, design, changes):
@@ -209,7 +216,6 @@ def roofline_s(name, design, arguments):
     return max(operations / ops_per_s, size_bytes / bytes_per_s) / design["dies"]
 
 
-@each_case
 @given(design=scaled_designs(BASE, 3), data=st.data(), ideal=st.booleans())
 def test_finite_never_below_the_roofline_and_never_over_used(chip, name, design, data, ideal):
     work, arguments = drawn_work(data, name)
@@ -225,7 +231,6 @@ def test_finite_never_below_the_roofline_and_never_over_used(chip, name, design,
         assert result.dram_bytes[0] / result.time_s[0] <= peak_bytes_per_s * result.utilization["dram"][0] * (1 + 1e-5)
 
 
-@each_case
 @given(design=scaled_designs(BASE, 3), data=st.data(), factor=st.sampled_from([1.05, 2, 30]))
 def test_below_the_power_limit_a_better_part_is_never_slower(chip, name, design, data, factor):
     """At the limit, a larger part's leakage takes from the work."""
@@ -239,7 +244,6 @@ def test_below_the_power_limit_a_better_part_is_never_slower(chip, name, design,
     assert [path for (path, _), time_s in zip(better, times_s, strict=False) if time_s > base_s * (1 + 2e-5)] == []
 
 
-@each_case
 @settings(max_examples=20)
 @given(design=scaled_designs(BASE, 1), data=st.data())
 def test_a_chip_that_may_clock_higher_is_never_slower_whatever_its_limit(chip, name, design, data):
@@ -248,7 +252,6 @@ def test_a_chip_that_may_clock_higher_is_never_slower_whatever_its_limit(chip, n
     assert (times_s[1:] <= times_s[:-1] * (1 + 2e-5)).all()
 
 
-@each_case
 @given(design=scaled_designs(BASE, 3), data=st.data(), free=st.booleans())
 def test_gradients_are_finite(chip, name, design, data, free):
     if free:
@@ -257,14 +260,12 @@ def test_gradients_are_finite(chip, name, design, data, free):
     assert [path for path, slope in slopes.items() if not np.isfinite(slope)] == []
 
 
-@each_case
 @given(design=scaled_designs(BASE, 1.5, COUNTS | {"compute.cores": st.integers(1, 128)}), data=st.data())
 def test_gradients_of_rates_and_delays_match_finite_differences(chip, name, design, data):
     """test_throttling.py has those at the power limit, whose closed form holds for a narrower range of clocks."""
     assert_gradients_match_differences(chip, drawn_work(data, name)[0], design | UNTHROTTLED)
 
 
-@each_case
 @settings(max_examples=10)
 @given(design=scaled_designs(BASE, 1.5, COUNTS | {"compute.cores": st.integers(1, 128)}), data=st.data())
 def test_the_tape_equals_xla(chip, name, design, data):
@@ -288,7 +289,7 @@ def assert_gradients_match_differences(chip, work, design):
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "path", "factor", "least_slowdown"),
+    ("case", "arguments", "path", "factor", "least_slowdown"),
     [
         ("decode", {}, "dram.pin_rate_gbps", 0.5, 1.7),
         ("decode", {}, "dram.latency_ns", 10, 1.2),
@@ -307,7 +308,7 @@ def assert_gradients_match_differences(chip, work, design):
         ("attention-prefill", {"seq_len": 8192}, "compute.vector_ops_per_cycle", 0.1, 2),
     ],
 )
-def test_each_component_moves_the_answer_where_it_should(chip, name, arguments, path, factor, least_slowdown):
-    work = CASES[name].work.replace(arguments)
-    base_s, changed_s = predict_variants(chip, work, REBEL100, [(path, REBEL100[path] * factor)]).time_s[:2]
-    assert changed_s > least_slowdown * base_s
+def test_each_component_moves_the_answer_where_it_should(chip, case, arguments, path, factor, least_slowdown):
+    work = CASES[case].work.replace(arguments)
+    changed_s = pm.predict(chip.replace({path: REBEL100[path] * factor}), work).time_s
+    assert changed_s > least_slowdown * pm.predict(chip, work).time_s
