@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import perfmodel as pm
-from perfmodel.chips import budget, die_area
-from perfmodel.chips.chip import COMPONENTS, origin_of, with_origin
-from perfmodel.chips.energy import Energy
-from perfmodel.chips.likeness import traits
-from perfmodel.chips.origin import Figure
-from perfmodel.chips.sheets.population import ENERGY, ENERGY_EXPONENT
-from perfmodel.components.fields import plain_number
+from perfmodel.core.fields import plain_number
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures
 from perfmodel.formats.documents import dotted
+from perfmodel.hardware import budget, die_area
+from perfmodel.hardware.chip import COMPONENTS, origin_of, with_origin
+from perfmodel.hardware.chip_distance import traits
+from perfmodel.hardware.energy import Energy
+from perfmodel.hardware.origin import SourcedValue
+from perfmodel.hardware.sheets.population import ENERGY, ENERGY_EXPONENT
 
 BUDGETS = Path(__file__).with_name("budgets")
 START_PJ = 1.15
@@ -53,7 +53,7 @@ def _with_energy_prior(chip: pm.Chip) -> pm.Chip:
     operation_pj = START_PJ * (1e3 * traits(chip)["energy_per_op"]) ** ENERGY_EXPONENT
     factor = round(operation_pj / float(chip.power.matrix_pj_per_op), 2)
     origin = origin_of(chip)
-    figures = {**origin.figures, ENERGY: Figure(factor, range=(factor / 1.5, factor * 1.5), note="a prior")}
+    figures = {**origin.figures, ENERGY: SourcedValue(factor, range=(factor / 1.5, factor * 1.5), note="a prior")}
     return with_origin(chip.replace({ENERGY: factor}), dataclasses.replace(origin, figures=figures))
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from folders import HERE, PACKAGE, reference
 
 import perfmodel as pm
-from perfmodel.chips.chip import figures_of, origin_of
-from perfmodel.chips.software import work_kind_of
+from perfmodel.hardware.chip import figures_of, origin_of
+from perfmodel.software.terms import work_kind_of
 from perfmodel.workloads import WORKLOADS
 
 _STUDIES = ("designs", "exact", "results", "search", "sweep")
@@ -19,12 +19,13 @@ _NOT_THE_MODEL = ("cli", "report", "measure", *(f"studies/{each}" for each in _S
 _ONLY_FOR = {
     "workloads/llm": ("llm-",),
     "formats/models": ("llm-",),
-    "workloads/networks": ("graph", "conv"),
-    "formats/networks": ("graph",),
-    "networks": ("graph", "conv", "llm-training"),
+    "workloads/serving": ("llm-serving",),
+    "workloads/graphs": ("graph", "conv"),
+    "formats/graphs": ("graph",),
+    "operators/graph": ("graph", "conv", "llm-training"),
 }
 """Folders of the package that only the workloads whose names start so can reach."""
-_FITTING = ("folds", "loss", "optimiser", "records", "solver", "table_fit", "uncertainty", "unknowns")
+_FITTING = ("folds", "loss", "lbfgs", "records", "multistart", "table_fit", "uncertainty", "unknowns")
 
 
 def digest(*values: object) -> str:

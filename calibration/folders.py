@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.atomic import replacing
 
 HERE = Path(__file__).resolve().parent

@@ -10,11 +10,11 @@ from folders import HERE, PACKAGE, write
 from more_chips import SOURCES
 
 import perfmodel as pm
-from perfmodel.chips.origin import Figure, Profile
 from perfmodel.formats.chips.chip_writer import chip_text, profile_table
 from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.hardware.origin import Profile, SourcedValue
 
-PRESETS = PACKAGE / "chips" / "presets"
+PRESETS = PACKAGE / "hardware" / "presets"
 _HEAD = "# Written by calibration/regenerate.py from calibration/{source}. Edit that, not this.\n"
 
 
@@ -42,7 +42,8 @@ def write_profile(profile: Profile, source: str) -> None:
     table = profile_table(profile)
     document = {"format_version": FORMAT_VERSION, "description": table.pop("description"), "software": table}
     write(
-        PACKAGE / "chips" / "profiles" / f"{profile.name}.toml", _HEAD.format(source=source) + tomlkit.dumps(document)
+        PACKAGE / "software" / "profiles" / f"{profile.name}.toml",
+        _HEAD.format(source=source) + tomlkit.dumps(document),
     )
 
 
@@ -52,5 +53,5 @@ def write_tuned(h200: pm.Chip) -> None:
         value = entry["value"] if "value" in entry else float(f"{getattr(h200.software, name):.3g}")
         low, high = entry["range"]
         note = entry.get("note", "as in the h200 preset")
-        figures[f"software.{name}"] = Figure(value, "assumed", (min(low, value), max(high, value)), note)
+        figures[f"software.{name}"] = SourcedValue(value, "assumed", (min(low, value), max(high, value)), note)
     write_profile(Profile("tuned", template["description"], figures), "tuned.toml")

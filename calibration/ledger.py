@@ -19,13 +19,13 @@ from folders import RESULTS, write
 from stored_fit import Details, Starts, StoredFit, read_fit, stored, write_fit
 
 import perfmodel as pm
-from perfmodel.chips.chip import figures_of
-from perfmodel.chips.likeness import traits
+from perfmodel.hardware.chip import figures_of
+from perfmodel.hardware.chip_distance import traits
 from perfmodel.report import units
 from perfmodel.report.terminal import progress_bar
 from perfmodel.studies.fitting.recipe import Recipe
 from perfmodel.studies.fitting.recipe_file import load_recipe
-from perfmodel.studies.fitting.run import batch_on, batches_by_chip, fit_tables, tables_of
+from perfmodel.studies.fitting.recipe_runner import batch_on, batches_by_chip, fit_tables, tables_of
 from perfmodel.studies.fitting.table_fit import TableFit
 from perfmodel.studies.fitting.unknowns import unknowns_of
 from perfmodel.studies.validation.batches import choices_of, compare, numbers_of

@@ -1,4 +1,4 @@
-"""The chips of the reference folder `chips/`, which go through the B200's recipes with tables of their own."""
+"""The chips of the reference folder `hardware/`, which go through the B200's recipes with tables of their own."""
 
 import csv
 import dataclasses
@@ -10,12 +10,12 @@ from budget_tables import with_budget
 from folders import HERE, RECIPES
 
 import perfmodel as pm
-from perfmodel.chips.chip import origin_of, with_origin
-from perfmodel.chips.origin import Profile
-from perfmodel.chips.sheets.whole_chip import chip_from_sheet
-from perfmodel.chips.software import work_kind_of
 from perfmodel.formats.chips.profile_file import read_profile, with_software
 from perfmodel.formats.chips.sheet_file import read_sheet
+from perfmodel.hardware.chip import origin_of, with_origin
+from perfmodel.hardware.origin import Profile
+from perfmodel.hardware.sheets.whole_chip import chip_from_sheet
+from perfmodel.software.terms import work_kind_of
 
 KERNEL_RECIPES = ("gemm", "attention", "moe", "collectives")
 _TABLES = {

@@ -9,10 +9,10 @@ from converters.csv_rows import read_rows
 from folders import HERE, reference
 
 import perfmodel as pm
-from perfmodel.chips.chip import origin_of, with_origin
-from perfmodel.chips.origin import LEFT_OUT, Profile
-from perfmodel.chips.software import KERNELS, work_kind_of
 from perfmodel.formats.chips.profile_file import find_profile, read_profile, software_figures, with_software
+from perfmodel.hardware.chip import origin_of, with_origin
+from perfmodel.hardware.origin import LEFT_OUT, Profile
+from perfmodel.software.terms import KERNELS, work_kind_of
 
 _PRIORS = tomllib.loads((HERE / "network_software.toml").read_text())
 _RATES = {"fp32": "fp32_tflops", "fp16": "fp16_tflops", "fp8": "fp8_tflops", "int8": "int8_tops"}

@@ -18,8 +18,8 @@ from network_chips import free_terms, from_sheet, prior_profile, with_profiles
 from pages.network_accuracy_page import Transfer, accuracy_page, atom_rows, set_aside_errors
 
 import perfmodel as pm
-from perfmodel.chips.chip import origin_of
-from perfmodel.chips.origin import Profile
+from perfmodel.hardware.chip import origin_of
+from perfmodel.hardware.origin import Profile
 
 EAGER, COMPILED, MAX_Q = "torch-eager", "torch-compile", "rtx_pro6000_maxq"
 IN_TRAINING = ("convolution_gradient_efficiency", "channel_element_ops")

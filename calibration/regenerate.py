@@ -17,9 +17,9 @@ from network_fits import FITS, write_networks
 from pages.accuracy_page import accuracy_page
 
 import perfmodel as pm
-from perfmodel.chips.sheets.population import with_population
 from perfmodel.cli import compile_cache
-from perfmodel.errors import refuse_unknown
+from perfmodel.core.errors import refuse_unknown
+from perfmodel.hardware.sheets.population import with_population
 
 PRESETS = "rebel100 h200 b200 blackhole wormhole rx5700xt rx6900xt rx7900xtx vega64 w6600".split()
 STEPS = [*ORDER, *FITS]

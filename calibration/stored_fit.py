@@ -10,16 +10,16 @@ from typing import Any
 from folders import write
 
 import perfmodel as pm
-from perfmodel.chips.chip import origin_of
-from perfmodel.chips.fit_record import FitRecord
-from perfmodel.chips.model_version import MODEL_VERSION
-from perfmodel.chips.origin import Figure
+from perfmodel.core.fit_record import FitRecord
+from perfmodel.core.model_version import MODEL_VERSION
 from perfmodel.formats.chips.profile_file import copied_profile, profile_for_framework, with_software
 from perfmodel.formats.typed_entries import read_typed
+from perfmodel.hardware.chip import origin_of
+from perfmodel.hardware.origin import SourcedValue
 from perfmodel.studies.fitting.fitted_chips import Estimate, FittedParameter, SoftwareRun, fitted_chip, with_fit
 from perfmodel.studies.fitting.recipe_file import running_chip, starting_chip
-from perfmodel.studies.fitting.run import Calibration
-from perfmodel.studies.fitting.unknowns import Unknown
+from perfmodel.studies.fitting.recipe_runner import Calibration
+from perfmodel.studies.fitting.unknowns import FreeParameter
 from perfmodel.studies.validation.errors_by_row import Validation, figures_of_merit
 from perfmodel.workloads import WORKLOADS
 
@@ -39,7 +39,9 @@ class StoredEstimate:
     fitted: FittedParameter
 
     def estimate(self, slot: int) -> Estimate:
-        unknown = Unknown(self.label, self.path, self.chips, self.profile or None, Figure(self.fitted.start))
+        unknown = FreeParameter(
+            self.label, self.path, self.chips, self.profile or None, SourcedValue(self.fitted.start)
+        )
         return Estimate(unknown, self.fitted, self.measured_on, self.tables, slot)
 
 

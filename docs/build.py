@@ -19,9 +19,9 @@ from typing import Any
 
 import perfmodel as pm
 from perfmodel import parts
-from perfmodel.presentable import Presentable
+from perfmodel.core.presentable import Presentable
 from perfmodel.studies.exact.search import ExactResult
-from perfmodel.studies.fitting.run import Calibration
+from perfmodel.studies.fitting.recipe_runner import Calibration
 from perfmodel.studies.fitting.suggest import Suggestion
 from perfmodel.studies.search.optimize import OptimizeResult
 from perfmodel.studies.sweep.run import SweepResult

@@ -15,7 +15,7 @@ from typing import Any
 import transformers
 from config_counts import configs
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.models.model_config import load_model
 
 _LISTS = ("layer_types", "mlp_layer_types", "no_rope_layers", "per_layer_config")

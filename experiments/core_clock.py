@@ -20,7 +20,7 @@ import jax
 import numpy as np
 
 import perfmodel as pm
-from perfmodel.chips.figures import totals
+from perfmodel.hardware.totals import totals
 from perfmodel.report.terminal import console, print_table
 
 CARD_GB_S, CARD_GIB, CARD_W = 1555, 40, 250

@@ -9,8 +9,8 @@ import sys
 from typing import Any
 
 import perfmodel as pm
-from perfmodel.chips.design_choices import DESIGN_CHOICES
 from perfmodel.cli import compile_cache
+from perfmodel.hardware.design_choices import DESIGN_CHOICES
 
 EVALUATIONS = 100_000
 RANGES = {

@@ -15,6 +15,7 @@ import perfmodel as pm
 from perfmodel.components.issue import VECTOR_CLASSES
 from perfmodel.formats.amdgpu.assembly import load_kernel
 from perfmodel.report.terminal import console, print_table
+from perfmodel.studies.whatif.details import details_of
 
 SHORTEST_BLOCK = 4
 ARITHMETIC = (*VECTOR_CLASSES, "dual", "scalar")
@@ -49,7 +50,7 @@ def issue_spans(chip: pm.Chip, blocks: list[Block], folder: Path) -> list[float]
     """From each block's first issue to its last, inclusive. Idle cycles between them let one prediction time all."""
     file = folder / "blocks.s"
     file.write_text("\n".join(line for block in blocks for line in [*block.instructions, *_DRAIN]))
-    cycles = iter(pm.workload("shader", file=file, wave_size=32).details(chip, 0)["issue_cycles"])
+    cycles = iter(details_of(chip, pm.workload("shader", file=file, wave_size=32))["issue_cycles"])
     own = ([next(cycles) for _ in [*block.instructions, *_DRAIN]][: -len(_DRAIN)] for block in blocks)
     return [each[-1] - each[0] + 1 for each in own]
 

@@ -16,9 +16,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import perfmodel as pm
-from perfmodel.chips.chip import origin_of, with_origin
 from perfmodel.cli import compile_cache
 from perfmodel.formats.chips.chip_writer import chip_text
+from perfmodel.hardware.chip import origin_of, with_origin
 
 SHAPES = [(1024, 12), (1536, 16), (2048, 20), (3072, 24), (4096, 32), (6144, 48), (8192, 80)]
 """The widths and layers of made-up decoders in Llama's proportions."""

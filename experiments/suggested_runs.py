@@ -17,11 +17,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import perfmodel as pm
-from perfmodel.chips.chip import origin_of
-from perfmodel.chips.sheets.whole_chip import nearest_lender, pooled_chip
 from perfmodel.formats.chips.new_chip import measured_presets
 from perfmodel.formats.chips.sheet_file import read_sheet
 from perfmodel.formats.tables.measurements import Selection, load_measurements
+from perfmodel.hardware.chip import origin_of
+from perfmodel.hardware.sheets.whole_chip import nearest_lender, pooled_chip
 from perfmodel.studies.validation.batches import batches_of, compare
 
 HERE = Path(__file__).parent

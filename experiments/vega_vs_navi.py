@@ -13,7 +13,7 @@ from typing import Any
 import llvm_tools
 
 import perfmodel as pm
-from perfmodel.chips.figures import totals
+from perfmodel.hardware.totals import totals
 from perfmodel.report.terminal import console, print_table
 
 CHIPS = Path(__file__).with_name("chips")

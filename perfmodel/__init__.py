@@ -9,15 +9,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from perfmodel.chips.chip import Chip
-    from perfmodel.components.part import Component
+    from perfmodel.core.errors import InputError
+    from perfmodel.core.part import Component
     from perfmodel.engine.prediction import Prediction
-    from perfmodel.engine.program import Workload
-    from perfmodel.errors import InputError
     from perfmodel.formats.arguments import workload
     from perfmodel.formats.chips.chip_file import load_chip
     from perfmodel.formats.chips.new_chip import new_chip
     from perfmodel.formats.plugins import choice, parameter, register_component, register_workload
+    from perfmodel.hardware.chip import Chip
+    from perfmodel.operators.program import Workload
     from perfmodel.studies.fitting.calibrate import calibrate
     from perfmodel.studies.fitting.suggest import suggest
     from perfmodel.studies.fitting.unconstrained import ParameterMap
@@ -57,12 +57,12 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Chip": "chips.chip",
-    "Component": "components.part",
-    "InputError": "errors",
+    "Chip": "hardware.chip",
+    "Component": "core.part",
+    "InputError": "core.errors",
     "ParameterMap": "studies.fitting.unconstrained",
     "Prediction": "engine.prediction",
-    "Workload": "engine.program",
+    "Workload": "operators.program",
     "calibrate": "studies.fitting.calibrate",
     "load_chip": "formats.chips.chip_file",
     "new_chip": "formats.chips.new_chip",
@@ -84,7 +84,7 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'perfmodel' has no attribute {name!r}")
     if (module := f"perfmodel.{_MODULES[name]}") not in sys.modules:
-        with import_module("perfmodel.interrupts").interruptible():  # importing JAX takes seconds
+        with import_module("perfmodel.core.interrupts").interruptible():  # importing JAX takes seconds
             import_module(module)
     return getattr(import_module(module), name)
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from perfmodel.chips.chip import Chip
+from perfmodel.core.errors import InputError
+from perfmodel.core.interrupts import interruptible
 from perfmodel.engine import prediction
-from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError
 from perfmodel.formats.arguments import as_workload
 from perfmodel.formats.chips.chip_file import ChipLike, as_chip
-from perfmodel.interrupts import interruptible
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.program import Workload
 from perfmodel.studies.whatif import compare as comparing
 from perfmodel.studies.whatif import explain as explaining
 from perfmodel.studies.whatif import interval as intervals

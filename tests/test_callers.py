@@ -10,7 +10,7 @@ import pytest
 
 import perfmodel as pm
 from perfmodel import parts
-from perfmodel.interrupts import interruptible
+from perfmodel.core.interrupts import interruptible
 
 PRODUCT = {"name": "gemm", "m": 64, "n": 4096, "k": 4096}
 LOADING = {

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import perfmodel as pm
-from perfmodel.chips.chip import COMPONENTS, PARAMETERS, QUANTITIES
-from perfmodel.engine.program import RESOURCES
+from perfmodel.engine.commands import RESOURCES
 from perfmodel.formats import plugins
+from perfmodel.hardware.chip import COMPONENTS, PARAMETERS, QUANTITIES
 from perfmodel.workloads import WORKLOADS
 from tests.approximately import approx
 from tests.test_docs import blocks

@@ -6,15 +6,12 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "perfmodel"
 LAYERS = [
-    "retired_terms",
-    "errors",
-    "interrupts",
-    "presentable",
+    "core",
     "tape",
     "components",
-    "chips",
+    "software",
+    "hardware",
     "operators",
-    "networks",
     "engine",
     "workloads",
     "formats",
@@ -71,5 +68,22 @@ def test_the_model_does_no_input_or_output():
     assert [
         module
         for module, names in IMPORTS.items()
-        if LAYERS.index("presentable") <= layer_of(module) <= LAYERS.index("workloads") and names & outside
+        if LAYERS.index("tape") <= layer_of(module) <= LAYERS.index("workloads") and names & outside
     ] == []
+
+
+def test_only_servers_ask_the_engine_for_times():
+    asking = {module for module, names in IMPORTS.items() if any(name.startswith("perfmodel.engine") for name in names)}
+    assert {module.split(".")[2] for module in asking if module.startswith("perfmodel.workloads.")} == {"serving"}
+
+
+def test_only_the_cost_function_makes_commands():
+    """A command is the one record that holds a duration. The scan adds an empty one where dies exchange nothing."""
+    making = [
+        (module, ast.unparse(node))
+        for module, path in MODULES.items()
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Command"
+    ]
+    assert {call for module, call in making if not module.startswith("perfmodel.engine.cost.")} <= {"Command(0.0)"}
+    assert len(making) > 5

@@ -6,7 +6,7 @@ from typing import Any
 from digests import tables_digest
 from folders import BUILD, HERE, reference, write
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 
 FOLDER = BUILD / "networks"
 VISION, TRANSFORMERS, ATOM = (FOLDER / f"{name}.csv" for name in ("vision", "transformers", "atom"))

@@ -18,9 +18,9 @@ from pages.layers import PHASES, kernels_of, layer_times, speed_ups
 from pages.left_out import CASES, Scored, leave_each_out
 from pages.simulators import Comparison, comparisons
 from pages.unseen_serving import Served, served_by, unseen_serving
-from perfmodel.chips.chip import origin_of
-from perfmodel.chips.figures import totals
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS, load_chip
+from perfmodel.hardware.chip import origin_of
+from perfmodel.hardware.totals import totals
 from perfmodel.report import units
 from perfmodel.studies.validation.errors_by_row import Validation, figures_of_merit
 from perfmodel.workloads import WORKLOADS

@@ -9,10 +9,10 @@ import numpy as np
 from folders import HERE
 
 import perfmodel as pm
-from perfmodel.chips.chip import origin_of
-from perfmodel.chips.likeness import distance, relation
-from perfmodel.chips.sheets.whole_chip import nearest_lender, pooled_chip
 from perfmodel.formats.chips.sheet_file import read_sheet
+from perfmodel.hardware.chip import origin_of
+from perfmodel.hardware.chip_distance import distance, relation
+from perfmodel.hardware.sheets.whole_chip import nearest_lender, pooled_chip
 from perfmodel.studies.validation.errors_by_row import RESULT_COLUMNS, Validation
 
 SHEETS = HERE / "sheets"

@@ -19,8 +19,8 @@ import numpy as np
 from scipy.optimize import least_squares
 
 import perfmodel as pm
-from perfmodel.chips.chip import component_of
 from perfmodel.components import dram, noc, routers
+from perfmodel.hardware.chip import component_of
 from perfmodel.workloads.noc.pattern import routes_of
 
 Columns = dict[str, np.ndarray]

@@ -8,7 +8,7 @@ import numpy as np
 from converters.csv_rows import read_rows
 
 import perfmodel as pm
-from perfmodel.chips.chip import origin_of
+from perfmodel.hardware.chip import origin_of
 
 MODELS = {
     "zhipuai/GLM-5": "glm-5",

@@ -24,9 +24,9 @@ from scipy.optimize import least_squares
 
 import perfmodel as pm
 from perfmodel.studies.fitting import loss
+from perfmodel.studies.fitting.multistart import Solver
 from perfmodel.studies.fitting.recipe import Settings
 from perfmodel.studies.fitting.recipe_file import single_recipe
-from perfmodel.studies.fitting.solver import Solver
 from perfmodel.studies.fitting.unknowns import unknowns_of
 from perfmodel.studies.validation.batches import batches_of
 

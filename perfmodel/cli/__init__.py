@@ -21,7 +21,7 @@ from perfmodel.cli.common import (
     software_option,
 )
 from perfmodel.cli.interrupts import exiting_on_interrupt
-from perfmodel.errors import InputError, InputWarning, unknown_name
+from perfmodel.core.errors import InputError, InputWarning, unknown_name
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 """Importing JAX and tracing make many objects that stay, and searching them for cycles slows every command."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from perfmodel.cli import compile_cache
-from perfmodel.errors import InputError, located
+from perfmodel.core.errors import InputError, located
 
 if TYPE_CHECKING:
     from perfmodel import Chip, Workload
@@ -25,9 +25,9 @@ def chip_and_workload(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def load_set_chip(chip: str, changes: tuple[str, ...], software: str | None) -> "Chip":
-    from perfmodel.chips.chip import PARAMETERS
     from perfmodel.formats.chips.chip_file import load_chip
     from perfmodel.formats.values import assignments, read_values
+    from perfmodel.hardware.chip import PARAMETERS
 
     compile_cache.enable()
     loaded = load_chip(chip, software=software)
@@ -38,9 +38,9 @@ def load_set_chip(chip: str, changes: tuple[str, ...], software: str | None) -> 
 def load_inputs(
     chip: str, workload: str, arguments: tuple[str, ...], changes: tuple[str, ...], software: str | None
 ) -> tuple["Chip", "Workload"]:
-    from perfmodel.chips.chip import origin_of
     from perfmodel.formats.arguments import build_workload
     from perfmodel.formats.chips.profile_file import refuse_uncovered
+    from perfmodel.hardware.chip import origin_of
 
     loaded, built = load_set_chip(chip, changes, software), build_workload(workload, workload_arguments(arguments))
     if software is not None:
@@ -49,8 +49,8 @@ def load_inputs(
 
 
 def workload_arguments(arguments: tuple[str, ...]) -> dict[str, str]:
-    from perfmodel.chips.chip import PARAMETERS
     from perfmodel.formats.values import assignments
+    from perfmodel.hardware.chip import PARAMETERS
 
     given = assignments(arguments)
     if misplaced := [name for name in given if name in PARAMETERS]:

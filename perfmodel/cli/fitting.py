@@ -8,7 +8,7 @@ import click
 
 from perfmodel.cli import compile_cache
 from perfmodel.cli.common import emit, json_option, load_set_chip, set_option, software_option, workload_arguments
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 
 if TYPE_CHECKING:
     from perfmodel.studies.fitting.recipe import Recipe
@@ -95,7 +95,7 @@ def calibrate(
     from perfmodel.report.fit_plot import plot_validation
     from perfmodel.report.fit_summary import calibration_report, print_calibration, save_fit_report
     from perfmodel.report.terminal import progress_bar
-    from perfmodel.studies.fitting.run import run_recipe
+    from perfmodel.studies.fitting.recipe_runner import run_recipe
     from perfmodel.studies.results.stored_results import FIT_SUFFIX
 
     settings = {
@@ -149,7 +149,7 @@ def _from_file(
 def _from_options(
     chip: str, workload: str, table: str | None, out: Path | None, settings: dict[str, str], options: dict[str, Any]
 ) -> tuple["Recipe", dict[str, Path]]:
-    from perfmodel.chips.chip import origin_of
+    from perfmodel.hardware.chip import origin_of
     from perfmodel.studies.fitting.recipe_file import single_recipe
 
     if table is None or out is None:

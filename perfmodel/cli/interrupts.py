@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from perfmodel.interrupts import interruptible
+from perfmodel.core.interrupts import interruptible
 
 ABORTED = 1
 """The exit status that click gives."""

@@ -21,7 +21,7 @@ def measure(out: Path, seconds: str, largest: str, overwrite: bool, as_json: boo
 
     It needs about eight times --largest of memory. Close other work first.
     """
-    from perfmodel.components.fields import Quantity
+    from perfmodel.core.fields import Quantity
     from perfmodel.formats.values import read_value
     from perfmodel.measure.run import RECIPE
     from perfmodel.measure.run import measure as measured

@@ -6,7 +6,7 @@ import click
 
 from perfmodel.cli import compile_cache
 from perfmodel.cli.common import emit, json_option
-from perfmodel.errors import all_faults, located
+from perfmodel.core.errors import all_faults, located
 
 
 @click.command()

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from perfmodel.cli.common import emit, json_option
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 
 
 @click.command()

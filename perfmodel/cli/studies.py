@@ -10,7 +10,7 @@ import click
 from perfmodel.cli import compile_cache
 from perfmodel.cli.common import emit, json_option, load_inputs, set_option, software_option
 from perfmodel.cli.preloading import importing_while_compiling
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 
 
 def _study_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,7 +8,7 @@ import click
 
 from perfmodel.cli.common import emit, json_option, load_set_chip, workload_arguments
 from perfmodel.cli.fitting import parsed_options, table_options
-from perfmodel.errors import InputError, located
+from perfmodel.core.errors import InputError, located
 
 
 @click.command()

@@ -5,9 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar
-from perfmodel.components.part import Part
+from perfmodel.core.fields import quantity
+from perfmodel.core.numerics import Scalar
+from perfmodel.core.part import Part
 
 
 def _price(noun: str, **options: Any) -> Any:
@@ -15,7 +15,7 @@ def _price(noun: str, **options: Any) -> Any:
 
 
 class Area(Part):
-    """Areas hold at the nominal clock and pin rate, and add. `chips/budget.py` counts the parts."""
+    """Areas hold at the nominal clock and pin rate, and add. `hardware/budget.py` counts the parts."""
 
     core_mm2: Array = _price("area of a core's control")
     matrix_mm2_per_kop: Array = _price("area for 1,000 16-bit matrix operations a cycle")

@@ -1,4 +1,4 @@
-"""One level of cache. `engine/hierarchy.py` joins the levels."""
+"""One level of cache. `engine/mappers/hierarchy.py` joins the levels."""
 
 import math
 
@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, larger, smaller, whole_steps
-from perfmodel.components.part import Part
+from perfmodel.core.fields import quantity
+from perfmodel.core.numerics import Scalar, ceil_with_slope, larger, smaller
+from perfmodel.core.part import Part
 
 KIB = 1024
 BANK_BYTES = 4
@@ -109,5 +109,5 @@ def access_cycles(cache: Cache, lanes: Scalar, lane_bytes: Scalar, stride_bytes:
         cycles = larger(cycles, lanes / cache.banks * bank_conflicts(cache.banks, stride_bytes))
     if cache.lines_per_cycle is not None:
         lines = lanes * fetched_bytes(cache, lane_bytes, stride_bytes, lanes) / cache.line_bytes
-        cycles = larger(cycles, whole_steps(lines / cache.lines_per_cycle))
+        cycles = larger(cycles, ceil_with_slope(lines / cache.lines_per_cycle))
     return cycles

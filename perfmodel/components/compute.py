@@ -4,11 +4,11 @@ from typing import Any
 
 from jax import Array
 
-from perfmodel.components.dtypes import DATA_TYPES
-from perfmodel.components.fields import choice, quantity
-from perfmodel.components.numerics import Scalar
-from perfmodel.components.part import Part
-from perfmodel.errors import InputError
+from perfmodel.core.dtypes import DATA_TYPES
+from perfmodel.core.errors import InputError
+from perfmodel.core.fields import choice, quantity
+from perfmodel.core.numerics import Scalar
+from perfmodel.core.part import Part
 
 MATRIX_UNIT_BITS = {"fp32": 32, "tf32": 19, "fp16": 16, "fp8": 8, "int8": 8, "fp4": 4, "int4": 4}
 DATAFLOWS = ("overlapped", "output-stationary", "weight-stationary")
@@ -41,6 +41,7 @@ class Compute(Part):
     short_tile_m: Array | None = quantity("count", "rows of the shortest matrix tile", 1, 2**18, default=None)
     tf32_ops_per_cycle: Array | None = _matrix_rate("tf32")
     dataflow: str | None = choice("what stays in the matrix array", DATAFLOWS, default=None)
+    fp16_passes: Array | None = quantity("count", "passes over the mantissas at the fp16 rate", 1, 16, default=None)
 
 
 def unit_for(compute: Compute, dtype: str) -> str:
@@ -57,6 +58,16 @@ def unit_bits(compute: Compute, dtype: str) -> float:
 def ops_per_cycle(compute: Compute, dtype: str) -> Array:
     """Of one core, on the unit that multiplies `dtype`."""
     return getattr(compute, f"{unit_for(compute, dtype)}_ops_per_cycle")
+
+
+def ops_in_passes(compute: Compute, passes: float) -> Array:
+    """Return the rate of a core that multiplies a slice of the mantissas at a time, and so trades precision for it.
+
+    Tenstorrent's fidelities LoFi to HiFi4 take one to four passes (tt-isa-documentation, SrcASrcB).
+    """
+    if compute.fp16_passes is None:
+        raise InputError("fidelity needs a matrix unit that multiplies in passes. Give the chip compute.fp16_passes.")
+    return ops_per_cycle(compute, "fp16") * compute.fp16_passes / passes
 
 
 def vector_ops_per_cycle(compute: Compute) -> Array:

@@ -6,9 +6,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, larger, smaller
-from perfmodel.components.part import Part
+from perfmodel.core.fields import quantity
+from perfmodel.core.numerics import Scalar, larger, smaller
+from perfmodel.core.part import Part
 
 MM2_PER_CM2 = 100
 _WORST_LOG_YIELD = -20.0

@@ -2,8 +2,8 @@
 
 from jax import Array
 
-from perfmodel.components.fields import quantity
-from perfmodel.components.part import Part
+from perfmodel.core.fields import quantity
+from perfmodel.core.part import Part
 
 
 class Dma(Part):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, is_zero, larger, queued, smaller, smooth_max, whole_steps
-from perfmodel.components.part import Part
+from perfmodel.core.fields import quantity
+from perfmodel.core.numerics import Scalar, ceil_with_slope, closed_loop_time, is_zero, larger, smaller, smooth_max
+from perfmodel.core.part import Part
 
 STREAMING_ACCESS_BYTES = float(2**20)
 """The contiguous run in which packed tensors are read: many DRAM rows long."""
@@ -84,8 +84,8 @@ def service_ns_per_byte(dram: Dram, access_bytes: Scalar, mixing: Scalar = 0.0, 
     Accesses are aligned, and spread evenly over the channels. The queue and the groups count only where the chip
     states them. A simulator stands behind short accesses and bank groups, and no measurement.
     """
-    channels, bursts = _channels(dram), whole_steps(access_bytes / dram.burst_bytes)
-    burst_ns, rows = _burst_ns(dram), whole_steps(access_bytes / dram.row_bytes)
+    channels, bursts = _channels(dram), ceil_with_slope(access_bytes / dram.burst_bytes)
+    burst_ns, rows = _burst_ns(dram), ceil_with_slope(access_bytes / dram.row_bytes)
     if dram.queue_bursts is not None:
         in_row = bursts / rows
         burst_ns = larger((dram.row_miss_ns + in_row * burst_ns) / (in_row + dram.queue_bursts), burst_ns)
@@ -156,7 +156,7 @@ def refresh_wait_ns(dram: Dram) -> Array:
 
 def idle_latency_ns(dram: Dram, access_bytes: Scalar) -> Array:
     """Mean latency of a burst without load: a row hit's, the penalty for the share that opens a row, and refresh."""
-    miss_share = whole_steps(access_bytes / dram.row_bytes) / whole_steps(access_bytes / dram.burst_bytes)
+    miss_share = ceil_with_slope(access_bytes / dram.row_bytes) / ceil_with_slope(access_bytes / dram.burst_bytes)
     return dram.latency_ns + dram.row_miss_ns * smaller(miss_share, 1.0) + refresh_wait_ns(dram)
 
 
@@ -187,4 +187,4 @@ def sustained_ns_per_byte(
     with y the time per byte at saturation. The idle latency T0 is the requester's whole round trip, and all queueing on
     the way is lumped into Q.
     """
-    return queued(idle_ns / in_flight_bytes, saturated_ns_per_byte, queue_ns / in_flight_bytes)
+    return closed_loop_time(idle_ns / in_flight_bytes, saturated_ns_per_byte, queue_ns / in_flight_bytes)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 
 Tile = tuple[int, int]
 """x and y in raw NoC 0 coordinates."""

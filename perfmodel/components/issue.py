@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, larger, largest, whole_steps
-from perfmodel.components.part import Part
+from perfmodel.core.fields import quantity
+from perfmodel.core.numerics import Scalar, ceil_with_slope, larger, largest
+from perfmodel.core.part import Part
 
 VECTOR_CLASSES = ("vector", "packed", "transcendental", "int_multiply", "int64", "fp64")
 FILTERED_SAMPLE_BYTES = 16
@@ -78,12 +78,12 @@ class Timing(NamedTuple):
 
 def passes(issue: Issue) -> Array:
     """How often the lanes run for one native wave: 4 for GCN's 64 threads on 16 lanes, and 1 on RDNA."""
-    return whole_steps(issue.wave_size / issue.lanes)
+    return ceil_with_slope(issue.wave_size / issue.lanes)
 
 
 def halves(issue: Issue, wave_size: Scalar) -> Array:
     """The native waves that one wave issues as: 2 for wave64 on RDNA."""
-    return whole_steps(wave_size / issue.wave_size)
+    return ceil_with_slope(wave_size / issue.wave_size)
 
 
 def peak_ops_per_cycle(issue: Issue, kind: str) -> Array:

@@ -3,9 +3,9 @@
 from jax import Array
 
 from perfmodel.components.cache import BANK_BYTES, bank_conflicts
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, larger
-from perfmodel.components.part import Part
+from perfmodel.core.fields import quantity
+from perfmodel.core.numerics import Scalar, larger
+from perfmodel.core.part import Part
 
 
 class Lds(Part):

@@ -2,9 +2,9 @@
 
 from jax import Array
 
-from perfmodel.components.fields import choice, quantity
-from perfmodel.components.numerics import Scalar, indicator, larger, smaller
-from perfmodel.components.part import Part
+from perfmodel.core.fields import choice, quantity
+from perfmodel.core.numerics import Scalar, indicator, larger, smaller
+from perfmodel.core.part import Part
 
 TOPOLOGIES = ("switch", "mesh", "ring", "line")
 
@@ -35,6 +35,11 @@ def group_gb_s(link: Link, devices: Scalar, node_devices: Scalar, stride: Scalar
     peers = larger(devices - 1, 1.0)
     if link.topology == "mesh":
         return link.bandwidth_gb_s * smaller(peers / larger(node_devices - 1, 1.0), 1.0)
-    ways = 1 + indicator(devices * stride - node_devices + 1) if link.topology == "ring" else 1.0
+    ways = ring_ways(link, devices, node_devices, stride)
     share = 4 * peers / (peers + 1) ** 2 if direct else 1.0
     return link.bandwidth_gb_s / 2 * ways * share / smaller(stride, node_devices)
+
+
+def ring_ways(link: Link, devices: Scalar, node_devices: Scalar, stride: Scalar) -> Scalar:
+    """Return 2 for a group that spans a ring of links, and can so send both ways round it. Otherwise 1."""
+    return 1 + indicator(devices * stride - node_devices + 1) if link.topology == "ring" else 1.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from jax import Array
 
 from perfmodel.components.issue import Issue, Timing, peak_ops_per_cycle
-from perfmodel.components.numerics import larger, smaller
+from perfmodel.core.numerics import larger, smaller
 
 _WIDER = {"fp4": "fp8", "fp8": "fp16", "int4": "int8", "int8": "fp16", "fp16": "tf32", "tf32": "fp32"}
 """The type whose rate applies on a chip that has none for this one."""

@@ -4,9 +4,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components import noc
-from perfmodel.components.fields import optional_delay, optional_loss, quantity
-from perfmodel.components.numerics import Scalar, larger, whole_steps
-from perfmodel.components.part import Part
+from perfmodel.core.fields import optional_delay, optional_loss, quantity
+from perfmodel.core.numerics import Scalar, ceil_with_slope, larger
+from perfmodel.core.part import Part
 
 _MOST_CYCLES = 1e6
 
@@ -45,7 +45,7 @@ class Niu(Part):
 
 
 def packets(network: noc.Noc, size_bytes: Scalar) -> Array:
-    return whole_steps(size_bytes / (network.flit_bytes * network.packet_flits))
+    return ceil_with_slope(size_bytes / (network.flit_bytes * network.packet_flits))
 
 
 def reservation_cycles(niu: Niu, depth_hops: Scalar) -> Array:

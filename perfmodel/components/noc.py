@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components import topology
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, larger, largest, smaller, whole_steps
-from perfmodel.components.part import Part
 from perfmodel.components.topology import Grid
+from perfmodel.core.fields import quantity
+from perfmodel.core.numerics import Scalar, ceil_with_slope, larger, largest, smaller
+from perfmodel.core.part import Part
 
 
 class Noc(Part):
@@ -36,9 +36,13 @@ class Noc(Part):
         return Grid(self.columns, self.rows)
 
 
+def latency_cycles(noc: Noc, hops: Scalar) -> Array:
+    """Until the head of a packet arrives on an idle mesh: 2 ports + hops x hop cycles."""
+    return 2 * noc.port_cycles + hops * noc.hop_cycles
+
+
 def latency_ns(noc: Noc, hops: Scalar) -> Array:
-    """Until the head of a packet arrives on an idle mesh: (2 ports + hops x hop cycles) / clock."""
-    return (2 * noc.port_cycles + hops * noc.hop_cycles) / noc.clock_ghz
+    return latency_cycles(noc, hops) / noc.clock_ghz
 
 
 def link_ns_per_byte(noc: Noc) -> Array:
@@ -46,10 +50,14 @@ def link_ns_per_byte(noc: Noc) -> Array:
     return (1 + noc.header_flits / noc.packet_flits) / (noc.flit_bytes * noc.clock_ghz)
 
 
-def message_ns(noc: Noc, size_bytes: Scalar) -> Array:
+def message_cycles(noc: Noc, size_bytes: Scalar) -> Array:
     """How long one message holds a link: a cycle for each whole flit, and for each packet's header."""
-    flits = whole_steps(size_bytes / noc.flit_bytes)
-    return (flits + whole_steps(flits / noc.packet_flits) * noc.header_flits) / noc.clock_ghz
+    flits = ceil_with_slope(size_bytes / noc.flit_bytes)
+    return flits + ceil_with_slope(flits / noc.packet_flits) * noc.header_flits
+
+
+def message_ns(noc: Noc, size_bytes: Scalar) -> Array:
+    return message_cycles(noc, size_bytes) / noc.clock_ghz
 
 
 def _by_shape(noc: Noc, mesh: Scalar, tori: Callable[[], Scalar]) -> Array:

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.cache import KIB, Cache
-from perfmodel.components.fields import quantity
 from perfmodel.components.issue import Issue
 from perfmodel.components.lds import Lds
-from perfmodel.components.numerics import Scalar, larger, round_down, smallest, whole_steps
-from perfmodel.components.part import Part
+from perfmodel.core.fields import quantity
+from perfmodel.core.numerics import Scalar, ceil_with_slope, larger, round_down, smallest
+from perfmodel.core.part import Part
 
 REGISTER_BYTES = 4
 NO_LIMIT = 1e6
@@ -63,7 +63,7 @@ class Pool(NamedTuple):
 
     @property
     def group_waves(self) -> Array:
-        return whole_steps(self.needs.workgroup_size / self.needs.wave_size)
+        return ceil_with_slope(self.needs.workgroup_size / self.needs.wave_size)
 
 
 def group_limits(pool: Pool) -> dict[str, Array]:
@@ -88,7 +88,7 @@ def compiler_waves(pool: Pool) -> Array:
     It is an upper bound, as it ignores the granules of LDS and SGPRs, and that registers go to whole workgroups.
     """
     groups = smallest(*_limits_but_registers(pool, pool.needs.lds_bytes).values())
-    by_groups = whole_steps(groups * pool.group_waves / pool.simds)
+    by_groups = ceil_with_slope(groups * pool.group_waves / pool.simds)
     return larger(smallest(pool.occupancy.wave_slots, by_groups, *_register_waves(pool, None).values()), 1.0)
 
 
@@ -112,4 +112,4 @@ def _register_waves(pool: Pool, sgpr_granule: Array | None) -> dict[str, Array]:
 
 
 def _rounded_up(amount: Scalar, granule: Scalar) -> Array:
-    return whole_steps(amount / granule) * granule
+    return ceil_with_slope(amount / granule) * granule

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, computed_once, larger, smaller
-from perfmodel.components.part import Part
-from perfmodel.tape.monotonic import EITHER, FALLS, RISES, monotonic
+from perfmodel.core.fields import quantity
+from perfmodel.core.monotonic import EITHER, FALLS, RISES, monotonic
+from perfmodel.core.numerics import Scalar, larger, materialise, smaller
+from perfmodel.core.part import Part
 
 LEAST_FREE_SHARE = 0.02
 """However much a chip leaks, this share of its limit is left for work, so that its time stays finite."""
@@ -88,7 +88,7 @@ def least_time_ns(supply: Supply, core_nj: Scalar, other_nj: Scalar, cycles: Sca
     in 1 / T: replacing v^2 by its tangent 2 v - 1 leaves a quadratic, and one step of Newton's method corrects that to
     within 1% for supplies from 0.7 to 1.6 of the nominal. The clock that the chip is set to does not enter.
     """
-    amounts = map(computed_once, (core_nj, other_nj + 1e-6, supply.per_ghz * cycles))
+    amounts = map(materialise, (core_nj, other_nj + 1e-6, supply.per_ghz * cycles))
     return _monotonic_time_ns(supply._replace(per_ghz=0.0), *amounts)
 
 
@@ -106,7 +106,7 @@ def _least_time_ns(supply: Supply, core_nj: Array, other_nj: Array, slope: Array
     free_w = larger(limit_w - static_w * at_zero, LEAST_FREE_SHARE * limit_w)
     linear = core_nj * (2 * at_zero - 1) + other_nj + static_w * slope
     # In units of the time at the least supply, which keeps the squares within float32's range.
-    floor_ns = computed_once((core_nj * least * least + other_nj) / (limit_w - static_w * least))
+    floor_ns = materialise((core_nj * least * least + other_nj) / (limit_w - static_w * least))
     per_unit = 1 / (floor_ns * free_w)
     half_linear, square = linear * per_unit / 2, 2 * (core_nj * per_unit) * (slope * per_unit) * free_w
     first_ns = floor_ns * larger(half_linear + jnp.sqrt(half_linear**2 + square + 1e-12), 1.0)
@@ -122,19 +122,19 @@ def _least_time_ns(supply: Supply, core_nj: Array, other_nj: Array, slope: Array
 def _least_time_jvp(values: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
     """The slopes of the exact root, by the implicit function theorem. They cost far less than those of its steps."""
     (supply, core_nj, _, slope), (change, core_change, other_change, slope_change) = values, tangents
-    time_ns = computed_once(_least_time_ns(*values))
+    time_ns = materialise(_least_time_ns(*values))
     per_ns = 1 / time_ns
-    share = computed_once(larger(supply.at_zero + slope * per_ns, supply.least))
+    share = materialise(larger(supply.at_zero + slope * per_ns, supply.least))
     follows_clock = share > supply.least
     nj_per_share = 2 * core_nj * share + supply.static_w * time_ns
-    nj_per_slope = computed_once(jnp.where(follows_clock, nj_per_share * per_ns, 0.0))
+    nj_per_slope = materialise(jnp.where(follows_clock, nj_per_share * per_ns, 0.0))
     ns_per_nj = 1 / (supply.limit_w - supply.static_w * share + nj_per_slope * slope * per_ns)
     excess_nj = (
         share * share * core_change + other_change + nj_per_slope * slope_change
         + nj_per_share * jnp.where(follows_clock, change.at_zero, change.least)
         + time_ns * (share * change.static_w - change.limit_w)
     )  # fmt: skip
-    return time_ns, computed_once(excess_nj) * ns_per_nj
+    return time_ns, materialise(excess_nj) * ns_per_nj
 
 
 def reach_factor(size_mib: Scalar) -> Array:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.components.numerics import Scalar, larger, smaller
+from perfmodel.core.numerics import Scalar, larger, smaller
 
 HALVINGS = 10
 _SLOPE_STEP = 0.1

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.noc import Noc
-from perfmodel.components.numerics import Scalar, larger, smaller, whole_steps
+from perfmodel.core.numerics import Scalar, ceil_with_slope, larger, smaller
 
 USUAL_VIRTUAL_CHANNELS = 4.0
 """For a chip that states only its buffers. One that states only its channels has a packet of buffer in each."""
@@ -67,7 +67,7 @@ def packet_cycles(noc: Noc) -> Array:
     length = packet_flits(noc)
     if (stated := buffers(noc)) is None:
         return length
-    return length + (whole_steps(length / stated[1]) - 1) * larger(noc.hop_cycles + _CREDIT_CYCLES - stated[1], 0.0)
+    return length + (ceil_with_slope(length / stated[1]) - 1) * larger(noc.hop_cycles + _CREDIT_CYCLES - stated[1], 0.0)
 
 
 def waiting_cycles(noc: Noc, saturation_share: Scalar, constants: Constants = FITTED) -> Array:

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components.cache import KIB, Cache
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, larger, smaller, smallest
-from perfmodel.components.part import Part
+from perfmodel.core.fields import quantity
+from perfmodel.core.numerics import Scalar, larger, smaller, smallest
+from perfmodel.core.part import Part
 
 MIB = 2**20
 ACCUMULATOR_BYTES = 4

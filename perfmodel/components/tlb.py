@@ -2,9 +2,9 @@
 
 from jax import Array
 
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, larger, smaller
-from perfmodel.components.part import Part
+from perfmodel.core.fields import quantity
+from perfmodel.core.numerics import Scalar, larger, smaller
+from perfmodel.core.part import Part
 
 
 class Tlb(Part):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.components.numerics import larger, round_down, smaller, whole_steps
+from perfmodel.core.numerics import ceil_with_slope, larger, round_down, smaller
 
 MOST_IN_TWO_ROWS = 8
 
@@ -28,8 +28,8 @@ def die_grid(dies: Array) -> Grid:
 
     Where sites stay empty, distances and loads are those of the full grid, which is pessimistic.
     """
-    columns = whole_steps(larger(jnp.sqrt(dies), jnp.where(dies <= MOST_IN_TWO_ROWS, dies / 2, 0.0)))
-    return Grid(columns, whole_steps(dies / columns))
+    columns = ceil_with_slope(larger(jnp.sqrt(dies), jnp.where(dies <= MOST_IN_TWO_ROWS, dies / 2, 0.0)))
+    return Grid(columns, ceil_with_slope(dies / columns))
 
 
 def most_neighbours(grid: Grid) -> Array:
@@ -80,7 +80,7 @@ def edge_link_load(die: Grid, dies: Grid) -> Array:
     c being a die's width; that is largest at j = ceil((K - 1) / 2c).
     """
     mesh = tiled(die, dies)
-    ports = whole_steps((mesh.columns - 1) / (2 * die.columns))
+    ports = ceil_with_slope((mesh.columns - 1) / (2 * die.columns))
     along_row = ports * (mesh.columns - 1 - (ports - 1) * die.columns) / mesh.columns
     along_column = _pairs_across_middle(mesh.rows) / (mesh.rows * die.columns)
     return larger(along_row, along_column) / die.rows

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.components.fields import choice, quantity
-from perfmodel.components.numerics import Scalar, larger, smaller, smooth_max, whole_steps
-from perfmodel.components.part import Part
+from perfmodel.core.fields import choice, quantity
+from perfmodel.core.numerics import Scalar, ceil_with_slope, larger, smaller, smooth_max
+from perfmodel.core.part import Part
 
 
 class FlitFormat(NamedTuple):
@@ -99,7 +99,7 @@ def latency_ns(link: Ucie) -> Array:
     return link.stack_latency_ns + FLIT_FORMATS[link.flit_format].first_check_bytes / raw_gb_s(link)
 
 
-def _wire_ns_per_byte(link: Ucie) -> Array:
+def wire_ns_per_byte(link: Ucie) -> Array:
     """Time per byte of flit, under credits and retry.
 
         t = smooth_max(1 / raw, R / C) + e (1 / raw + R / flit)
@@ -119,10 +119,10 @@ def _wire_ns_per_byte(link: Ucie) -> Array:
 def useful_ns_per_byte(link: Ucie, *, writing: bool, both_ways: bool) -> Array:
     """Time per byte of payload in a long stream, after flits, protocol, credits and retry."""
     share = flit_efficiency(link) * protocol_efficiency(link, writing=writing, both_ways=both_ways)
-    return _wire_ns_per_byte(link) / share
+    return wire_ns_per_byte(link) / share
 
 
-def _wire_bytes(link: Ucie, size_bytes: Scalar, writing: bool, both_ways: bool) -> Array:
+def wire_bytes(link: Ucie, size_bytes: Scalar, writing: bool, both_ways: bool) -> Array:
     """One message in whole bursts, and never less than the whole flits that its payload fills.
 
     Overheads are means over many bursts, such as a sixth of the data. They fill the last flit's padding first, and
@@ -130,16 +130,16 @@ def _wire_bytes(link: Ucie, size_bytes: Scalar, writing: bool, both_ways: bool) 
     padding the whole. Format 2 pads a stream that then pauses to 256 bytes.
     """
     flit, share = FLIT_FORMATS[link.flit_format], flit_efficiency(link)
-    padded = whole_steps(size_bytes / (flit.size_bytes * share)) * flit.size_bytes
+    padded = ceil_with_slope(size_bytes / (flit.size_bytes * share)) * flit.size_bytes
     if link.flit_format == "2":
-        padded = whole_steps(padded / 256) * 256
-    messages = whole_steps(size_bytes / link.burst_bytes) * _burst_overhead_bytes(link, writing, both_ways)
+        padded = ceil_with_slope(padded / 256) * 256
+    messages = ceil_with_slope(size_bytes / link.burst_bytes) * _burst_overhead_bytes(link, writing, both_ways)
     return larger((size_bytes * (1 + link.data_overhead) + messages) / share, padded)
 
 
 def message_ns(link: Ucie, size_bytes: Scalar, *, writing: bool, both_ways: bool) -> Array:
     """How long one message holds the link."""
-    return _wire_bytes(link, size_bytes, writing, both_ways) * _wire_ns_per_byte(link)
+    return wire_bytes(link, size_bytes, writing, both_ways) * wire_ns_per_byte(link)
 
 
 def energy_pj_per_bit(link: Ucie) -> Array:

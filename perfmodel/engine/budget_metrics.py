@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from perfmodel.chips import budget, die_area
-from perfmodel.chips.buildability import build_share
-from perfmodel.chips.chip import Chip, cache_levels
-from perfmodel.chips.energy import Energy
 from perfmodel.components import power
-from perfmodel.components.numerics import Scalar, computed_once, larger, plus, smaller
-from perfmodel.engine.program import Program
+from perfmodel.core.numerics import Scalar, larger, materialise, multiply_add, smaller
+from perfmodel.hardware import budget, die_area
+from perfmodel.hardware.buildability import build_share
+from perfmodel.hardware.chip import Chip, cache_levels
+from perfmodel.hardware.energy import Energy
+from perfmodel.operators.program import Program
 
 BUDGET_METRICS = (
     "area_mm2",
@@ -37,7 +37,7 @@ def budget_metrics(
     if chip.area is None:
         return {}
     parts_mm2, devices = die_area.nominal_parts_mm2(chip), program.devices * program.stages
-    die_mm2 = computed_once(die_area.total_mm2(die_area.for_its_clocks(chip, parts_mm2)))
+    die_mm2 = materialise(die_area.total_mm2(die_area.for_its_clocks(chip, parts_mm2)))
     metrics = budget.area_totals(chip, die_mm2, devices)
     port_gb_s = budget.used_port_gb_s(chip, devices)
     energy = None if chip.power is None else Energy(chip, parts_mm2)
@@ -49,12 +49,12 @@ def budget_metrics(
         limit_w, clock_ghz = chip.power.limit_w if "power" in utilization else None, measures.get("sustained_clock_ghz")
         if limit_w is not None and clock_ghz is not None:  # work that waits for memory gives up clock, and no time
             clock_ghz = smaller(clock_ghz, power.highest_clock_ghz(chip.power, limit_w, core_w, other_w, static_w))
-            metrics["sustained_clock_ghz"] = clock_ghz = computed_once(clock_ghz)
+            metrics["sustained_clock_ghz"] = clock_ghz = materialise(clock_ghz)
         supply = 1.0 if clock_ghz is None else power.supply_share(chip.power, clock_ghz)
         static_w, dynamic_w = static_w * supply, core_w * supply**2 + other_w
         if limit_w is not None:
             dynamic_w = smaller(dynamic_w, larger(limit_w - static_w, 0.0))
-        ports_w = plus(0.0, chip.power.network_pj_per_bit * 8e-3, port_gb_s)
+        ports_w = multiply_add(0.0, chip.power.network_pj_per_bit * 8e-3, port_gb_s)
         power_w = devices * (static_w + ports_w) + program.devices * dynamic_w
         metrics |= {
             "power_w": power_w,

@@ -9,16 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import Chip, as_it_performs
-from perfmodel.chips.figures import memory_capacity_bytes
-from perfmodel.components.bounds import traced_in_bounds
-from perfmodel.components.numerics import Scalar, larger, plus, smaller
+from perfmodel.core.bounds import traced_in_bounds
+from perfmodel.core.errors import InputError
+from perfmodel.core.numerics import Scalar, larger, multiply_add, smaller
+from perfmodel.core.presentable import Presentable
 from perfmodel.engine.budget_metrics import budget_metrics
-from perfmodel.engine.program import RESOURCES, Program, Workload
-from perfmodel.engine.reserve import NO_RESERVE
+from perfmodel.engine.commands import RESOURCES
 from perfmodel.engine.run import Run, run_program
-from perfmodel.errors import InputError
-from perfmodel.presentable import Presentable
+from perfmodel.hardware.chip import Chip, as_it_performs
+from perfmodel.hardware.totals import memory_capacity_bytes
+from perfmodel.operators.program import Program, Workload
+from perfmodel.operators.reserve import NO_RESERVE
 from perfmodel.tape.function import Taped
 
 LEAST_THROTTLED_SHARE = 0.01
@@ -87,17 +88,17 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
     run = run_program(performing, program)
     time_s, per_ns = run.time_ns * 1e-9, 1 / larger(run.time_ns, 1e-6)
     busy_ns = {resource: run.busy_ns[resource] for resource in RESOURCES if resource in run.busy_ns}
-    metrics = {name: amount * (per_ns * 1e9) for name, amount in program.rates.items()} | _stated_metrics(program, run)
+    metrics = {name: amount * (per_ns * 1e9) for name, amount in program.rates.items()} | _stated_metrics(run)
     if program.from_calls is not None:
         metrics |= program.from_calls(_call_times_ns(program, run))
-    fits = jnp.asarray(program.valid)
+    fits = jnp.asarray(run.findings.valid)
     if chip.d2d is None:
         fits &= chip.dies <= 1
     metrics |= {f"{name}_busy_share": held_ns * per_ns for name, held_ns in run.cache_busy_ns.items()}
     if run.kernels is not None or ("dram" in busy_ns and program.fills_dram):
         metrics["dram_bytes"] = chip.dies * run.dram_bytes
         copied_bytes = 0.0 if run.usage is None else smaller(run.usage.copied_bytes, program.most_copied_bytes)
-        metrics["memory_needed_bytes"] = needed_bytes = plus(program.memory_bytes, 1.0, copied_bytes)
+        metrics["memory_needed_bytes"] = needed_bytes = multiply_add(run.findings.memory_bytes, 1.0, copied_bytes)
         available_bytes = capacity_bytes = memory_capacity_bytes(performing)
         if (reserve := workload.reserve(performing)) is not NO_RESERVE:
             available_bytes = reserve.available_bytes(capacity_bytes)
@@ -119,7 +120,7 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
         metrics={name: jnp.asarray(value, dtype=time_s.dtype) for name, value in metrics.items()},
         _bottleneck_index=longest_held(busy_ns),
         _operator_times_s=_operator_times_ns(program, run) * 1e-9,
-        _roofline_s=jnp.asarray(program.roofline_ns * 1e-9, dtype=time_s.dtype),
+        _roofline_s=jnp.asarray(run.findings.roofline_ns * 1e-9, dtype=time_s.dtype),
         _operators=tuple(step.name for step in run.steps),
     )
 
@@ -134,9 +135,9 @@ def predict_on_host(chip: Chip, workload: Workload) -> Prediction:
     return TAPED(chip, workload.as_if_given())
 
 
-def _stated_metrics(program: Program, run: Run) -> dict[str, Scalar]:
+def _stated_metrics(run: Run) -> dict[str, Scalar]:
     """A program states them for the chip's own clock. Those that count cycles hold at a slower one too."""
-    metrics = dict(program.metrics)
+    metrics = dict(run.findings.metrics)
     if run.slowdown is not None:
         metrics |= {name: each / run.slowdown for name, each in metrics.items() if name.endswith("_busy_share")}
         metrics |= {name: each * run.slowdown for name, each in metrics.items() if name.endswith("_ns")}

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from perfmodel.chips.machine import Machine
 from perfmodel.components import cache
-from perfmodel.components.numerics import Scalar, computed_once, is_zero, larger, smaller
+from perfmodel.core.numerics import Scalar, is_zero, larger, materialise, smaller
+from perfmodel.hardware.machine import Machine
 from perfmodel.operators.kinds import Footprint
 
 STREAMING_BYTES = 2.0**18
@@ -52,8 +52,8 @@ def residency(machine: Machine, footprint: Footprint | None) -> Residency:
         local_bytes = machine.units.cores * larger(scratchpad_bytes - 2 * live_bytes - STREAMING_BYTES, 0.0)
         local_share = smaller(local_bytes / lasting_bytes, 1.0)
         kept_share = smaller((local_bytes + larger(shared_bytes - live_bytes, 0.0)) / lasting_bytes, 1.0)
-    missing_share = 0.0 if chip.dram is None else computed_once(1 - footprint.warm_share * kept_share)
-    kept = Residency(room_bytes, missing_share, computed_once(1 - footprint.warm_share * local_share))
+    missing_share = 0.0 if chip.dram is None else materialise(1 - footprint.warm_share * kept_share)
+    kept = Residency(room_bytes, missing_share, materialise(1 - footprint.warm_share * local_share))
     if footprint.one_run_bytes is None:
         return kept
     return kept._replace(cold_share=_miss_share(machine, footprint.one_run_bytes / chip.dies))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from perfmodel.components.numerics import Scalar, computed_once, larger, overlapped, smaller, smooth_max
-from perfmodel.engine.program import Stage
+from perfmodel.core.numerics import Scalar, larger, materialise, overlapped, smaller, smooth_max
+from perfmodel.engine.commands import Stage
 
 
 class Queues(NamedTuple):
@@ -51,12 +51,12 @@ def place(stage: Stage, inputs_ns: Scalar, queues: Queues) -> tuple[Placed, Queu
 
     done_ns = inputs_ns = in_turn(("host", "upload"), inputs_ns)
     if stage.compute is not None:
-        start_ns = computed_once(larger(inputs_ns, engine_ns) + stage.dispatch_ns)
+        start_ns = materialise(larger(inputs_ns, engine_ns) + stage.dispatch_ns)
         duration_ns = jnp.asarray(stage.compute.duration_ns)
         if stage.load is not None and stage.move is not None:
             load_ns = larger(memory_ns, start_ns - stage.prefetch_ns)
             loaded_ns = load_ns + stage.load.duration_ns
-            memory_ns = computed_once(larger(loaded_ns, inputs_ns) + stage.move.duration_ns)
+            memory_ns = materialise(larger(loaded_ns, inputs_ns) + stage.move.duration_ns)
             move_ns, weight = larger(load_ns, inputs_ns), stage.move_weight
             spans["load"] = load_ns, smaller(loaded_ns + weight * larger(loaded_ns - move_ns, 0.0), memory_ns)
             spans["move"] = move_ns, smaller(move_ns + (1 + 1 / weight) * stage.move.duration_ns, memory_ns)
@@ -66,7 +66,7 @@ def place(stage: Stage, inputs_ns: Scalar, queues: Queues) -> tuple[Placed, Queu
         if stage.least_ns is not None:
             throttled_ns = larger(stage.least_ns - stage.dispatch_ns - duration_ns, 0.0)
             duration_ns += throttled_ns
-        done_ns = engine_ns = computed_once(start_ns + duration_ns)
+        done_ns = engine_ns = materialise(start_ns + duration_ns)
         spans["compute"] = (start_ns - stage.dispatch_ns, engine_ns)
     elif stage.move is not None:
         move_ns = larger(memory_ns, inputs_ns)

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import jax
 
-from perfmodel.chips.chip import Chip, as_it_performs
-from perfmodel.components.fields import plain_number
-from perfmodel.engine.program import COMMAND_KINDS, Workload
-from perfmodel.engine.run import Run, Step, run_program
+from perfmodel.core.fields import plain_number
+from perfmodel.engine.commands import COMMAND_KINDS
+from perfmodel.engine.run import ProgramStep, Run, run_program
+from perfmodel.hardware.chip import Chip, as_it_performs
+from perfmodel.operators.program import Workload
 from perfmodel.tape.function import taped_with_labels
 
 
@@ -61,7 +62,7 @@ def _outlined(chip: Chip, workload: Workload) -> tuple[list[Any], Run]:
     return outlines, run_program(chip, program)
 
 
-def _spans_ns(run: Run, step: Step, offset_ns: float) -> tuple[dict[str, tuple[float, float]], float]:
+def _spans_ns(run: Run, step: ProgramStep, offset_ns: float) -> tuple[dict[str, tuple[float, float]], float]:
     """A step's commands, moved by `offset_ns` onto its block's clock, and what it adds to that clock."""
     if step.is_kernel:
         assert run.kernels is not None
@@ -77,7 +78,7 @@ def _spans_ns(run: Run, step: Step, offset_ns: float) -> tuple[dict[str, tuple[f
 
 
 def _timed_commands(
-    run: Run, steps: list[Step], dependencies: tuple[tuple[int, ...], ...] | None, seconds: float
+    run: Run, steps: list[ProgramStep], dependencies: tuple[tuple[int, ...], ...] | None, seconds: float
 ) -> tuple[list[TimedCommand], float]:
     """With the block's length in ns. `seconds` is what one of those becomes."""
     commands, clock_ns, kernel_end_ns = list[TimedCommand](), 0.0, 0.0

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import jax
 
-from perfmodel.components.fields import Quantity, plain_number, required, specs
-from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unknown, unknown_name
+from perfmodel.core.errors import InputError, all_faults, located, quoted, refuse_unknown, unknown_name
+from perfmodel.core.fields import Quantity, plain_number, required, specs
 from perfmodel.formats.plugins import load_plugins
 from perfmodel.formats.values import read_values
+from perfmodel.operators.program import Workload
 from perfmodel.workloads import WORKLOADS
 
 _READERS = {

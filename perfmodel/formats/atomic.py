@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 
 STAGING_PREFIX = ".unfinished-"
 

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from perfmodel.errors import InputError, did_you_mean, located, quoted, unknown_name
+from perfmodel.core.errors import InputError, did_you_mean, located, quoted, unknown_name
 
 PathLike = str | os.PathLike[str]
 

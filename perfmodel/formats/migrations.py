@@ -9,14 +9,14 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from perfmodel.chips.chip import Chip, origin_of, with_origin
-from perfmodel.chips.model_version import MODEL_VERSION, UNSTATED_MODEL_VERSION
-from perfmodel.chips.origin import DEFAULTED, Figure
-from perfmodel.errors import InputError, quoted, refuse_unknown
+from perfmodel.core.errors import InputError, quoted, refuse_unknown
+from perfmodel.core.model_version import MODEL_VERSION, UNSTATED_MODEL_VERSION
+from perfmodel.core.retired_terms import RETIRED
 from perfmodel.formats import retired_entries
 from perfmodel.formats.chips.first_budget import LATER_PRICES, keep_buildability, keep_die_area
 from perfmodel.formats.documents import FORMAT_VERSION, as_table
-from perfmodel.retired_terms import RETIRED
+from perfmodel.hardware.chip import Chip, origin_of, with_origin
+from perfmodel.hardware.origin import DEFAULTED, SourcedValue
 
 Kind = Literal["chip", "profile", "sheet", "study", "recipe", "operators", "results"]
 
@@ -45,17 +45,20 @@ DOCUMENT_STEPS: list[tuple[Kind, int, Callable[[dict[str, Any]], None]]] = [
 """Each edits a document of its kind in place, if that is of an earlier model version than the one given."""
 
 
-def _keep_the_l2s_edge(chip: Chip) -> dict[str, Figure]:
+def _keep_the_l2s_edge(chip: Chip) -> dict[str, SourcedValue]:
     """Up to version 3, two fixed ramps said what kernels find in an L2, and the far latency chose between them."""
     if (sram := chip.sram) is None or sram.cache_ways is None or sram.shared_distinct_share is not None:
         return {}
     near, far = sram.shared_latency_cycles, sram.shared_far_latency_cycles
     share, width = (0.55, 0.1) if near is not None and far is not None and far > near else (0.85, 0.04)
     note = "as model version 3 had it for kernels"
-    return {"sram.shared_distinct_share": Figure(share, note=note), "sram.shared_edge_width": Figure(width, note=note)}
+    return {
+        "sram.shared_distinct_share": SourcedValue(share, note=note),
+        "sram.shared_edge_width": SourcedValue(width, note=note),
+    }
 
 
-CHIP_STEPS: list[tuple[int, Callable[[Chip], dict[str, Figure]]]] = [
+CHIP_STEPS: list[tuple[int, Callable[[Chip], dict[str, SourcedValue]]]] = [
     (2, keep_die_area),
     (2, keep_buildability),
     (4, _keep_the_l2s_edge),
@@ -97,9 +100,9 @@ def with_retired(chip: Chip, entries: Mapping[str, Any]) -> Chip:
     return with_origin(chip.replace({}), dataclasses.replace(origin, retired={**origin.retired, **entries}))
 
 
-def chip_changes(version: int, load: Callable[[], Chip]) -> dict[str, Figure]:
+def chip_changes(version: int, load: Callable[[], Chip]) -> dict[str, SourcedValue]:
     """Return the figures that give a chip of that model version its meaning again. `load` makes it as it is stored."""
-    changes = dict[str, Figure]()
+    changes = dict[str, SourcedValue]()
     if steps := [step for since, step in CHIP_STEPS if version < since]:
         chip = load()
         for step in steps:

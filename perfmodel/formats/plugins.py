@@ -5,12 +5,12 @@ import re
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple, TypeVar, get_args
 
-from perfmodel.chips.chip import COMPONENTS, PARAMETERS, QUANTITIES, Chip
-from perfmodel.components import fields
-from perfmodel.components.fields import Kind, Quantity, specs
-from perfmodel.components.part import Component
-from perfmodel.engine.program import RESOURCES
-from perfmodel.errors import InputError, quoted, refuse_unknown
+from perfmodel.core import fields
+from perfmodel.core.errors import InputError, quoted, refuse_unknown
+from perfmodel.core.fields import Kind, Quantity, specs
+from perfmodel.core.part import Component
+from perfmodel.engine.commands import RESOURCES
+from perfmodel.hardware.chip import COMPONENTS, PARAMETERS, QUANTITIES, Chip
 from perfmodel.workloads import WORKLOADS
 from perfmodel.workloads.custom import CustomWorkload
 

@@ -7,7 +7,7 @@ Nested tables may be the caller's own, so they are replaced and never edited.
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from perfmodel.retired_terms import RETIRED
+from perfmodel.core.retired_terms import RETIRED
 
 _PREFIX = "software."
 

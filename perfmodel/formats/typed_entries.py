@@ -6,8 +6,8 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
-from perfmodel.components.fields import required
-from perfmodel.errors import InputError, all_faults, each_checked, quoted, refuse_unknown
+from perfmodel.core.errors import InputError, all_faults, each_checked, quoted, refuse_unknown
+from perfmodel.core.fields import required
 from perfmodel.formats.documents import as_table, as_text
 
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from perfmodel.components.fields import Choice, Index, Quantity, Spec, checked_changes
-from perfmodel.errors import InputError, each_checked, quoted
+from perfmodel.core.errors import InputError, each_checked, quoted
+from perfmodel.core.fields import Choice, Index, Quantity, Spec, checked_changes
 from perfmodel.formats.units import BYTE_UNITS, Unit, split_number, split_unit
 
 SEED = Quantity("count", "seeds", 0, 2**53)

@@ -9,7 +9,7 @@ from typing import Any
 
 import tomlkit
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.atomic import check_writable, replacing
 from perfmodel.formats.documents import FORMAT_VERSION
 from perfmodel.formats.tables.table_writer import write_table

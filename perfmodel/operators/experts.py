@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
 
-from perfmodel.components.dtypes import element_bytes, result_bytes
-from perfmodel.components.numerics import Scalar, larger, overlapped, smaller, whole_steps
+from perfmodel.core.dtypes import element_bytes, result_bytes
+from perfmodel.core.numerics import Scalar, ceil_with_slope, larger, overlapped, smaller
 from perfmodel.operators.kinds import Contraction, Lifetime
 
 GATE_OPS = 8
@@ -16,8 +16,6 @@ GATE_OPS = 8
 FEW_TOKENS_POPULARITY_RATIO = 200.0
 POPULARITY_RATIO_PER_TOKEN = 0.8
 """The most popular expert's weight over the least one's, as in AIConfigurator's collector."""
-REACH_EXPONENT = 1.15
-"""Empirical, from the H200's and B200's times under that routing."""
 
 
 def expected_largest(count: Scalar) -> Array:
@@ -27,11 +25,13 @@ def expected_largest(count: Scalar) -> Array:
 
 def balanced_load(tokens: Scalar, top_k: Scalar, experts: Scalar, devices: Scalar) -> tuple[Array, Array]:
     """The (token, expert) pairs on the busiest device, and the experts that they reach there, if all take turns."""
-    pairs = whole_steps(tokens * top_k / devices)
+    pairs = ceil_with_slope(tokens * top_k / devices)
     return pairs, smaller(pairs, experts / devices)
 
 
-def power_law_load(tokens: Scalar, top_k: Scalar, experts: Scalar, devices: Scalar) -> tuple[Array, Array]:
+def power_law_load(
+    tokens: Scalar, top_k: Scalar, experts: Scalar, devices: Scalar, reach: Scalar
+) -> tuple[Array, Array]:
     """The same where each expert's popularity has a density of 1 / x over a ratio R, with L = ln R.
 
     Relative to its mean, a popularity then has the variance v = (L / 2) / tanh(L / 2) - 1. Each
@@ -39,15 +39,15 @@ def power_law_load(tokens: Scalar, top_k: Scalar, experts: Scalar, devices: Scal
 
         pairs = mean pairs x (1 + z sqrt(v / E))
 
-    Those p pairs reach p E / (p^s + E^s)^(1/s) experts, with s = `REACH_EXPONENT`.
+    Those p pairs reach p E / (p^s + E^s)^(1/s) experts, with the empirical exponent s = `reach`.
     """
     all_pairs, held = tokens * top_k, experts / devices
     ratio = jnp.where(all_pairs > experts, POPULARITY_RATIO_PER_TOKEN * tokens, FEW_TOKENS_POPULARITY_RATIO)
     half_span = jnp.log(larger(ratio, 1.5)) / 2
     excess = expected_largest(devices) * jnp.sqrt((half_span / jnp.tanh(half_span) - 1) / held)
     pairs = smaller(all_pairs / devices * (1 + excess), tokens * smaller(top_k, held))
-    pairs = larger(pairs, whole_steps(all_pairs / devices))
-    return pairs, larger(pairs * held / overlapped(pairs, held, REACH_EXPONENT), pairs / tokens)
+    pairs = larger(pairs, ceil_with_slope(all_pairs / devices))
+    return pairs, larger(pairs * held / overlapped(pairs, held, reach), pairs / tokens)
 
 
 def missed_share(tokens: Scalar, top_k: int, experts: int, skew: Scalar | None) -> Array:

@@ -4,8 +4,8 @@ from typing import Literal, NamedTuple
 
 from jax import Array
 
-from perfmodel.components.dtypes import element_bytes, result_bytes, wider
-from perfmodel.components.numerics import Scalar, smaller
+from perfmodel.core.dtypes import element_bytes, result_bytes, wider
+from perfmodel.core.numerics import Scalar, smaller
 
 Lifetime = Literal["activation", "external"]
 """An activation lives from one operator to the next, and stays on the chip if it fits. An external tensor lies in
@@ -55,6 +55,8 @@ class Contraction(NamedTuple):
     """For each weight, with its scales, if that is not the size of its type."""
     helper_share: Scalar = 1.0
     """Of the helper kernels that experts need when they are timed alone, the share that runs."""
+    passes: float | None = None
+    """Of a matrix unit that multiplies in passes, if not as many as the operands' type needs."""
 
     @property
     def dtype(self) -> str:
@@ -72,7 +74,8 @@ class Contraction(NamedTuple):
 class Attention(NamedTuple):
     """One causal layer of fused attention (Dao et al., 2022), with rotary embedding and the write to the cache.
 
-    `new_tokens` of each sequence attend to `cached_tokens` and to each other. Scores never leave a core.
+    `new_tokens` of each sequence attend to `cached_tokens` and to each other.
+    Scores leave a core only if it is not `fused`.
     """
 
     decoding: bool
@@ -94,6 +97,7 @@ class Attention(NamedTuple):
     """What the pass before a prefill moves, relative to one over all new queries, keys and values."""
     block_tokens: Scalar | None = None
     """Of a paged cache. Without it, a sequence's keys and values are contiguous."""
+    fused: bool = True
 
     @property
     def block_bytes(self) -> Scalar | None:
@@ -132,7 +136,7 @@ class Attention(NamedTuple):
         return self.query_bytes * (1 + 2 * self.kv_heads / self.q_heads)
 
 
-class Unshaped(NamedTuple):
+class CountedOperator(NamedTuple):
     """An operator that is known only by its amounts. Without a shape, no tile is padded and nothing is read twice."""
 
     name: str
@@ -183,13 +187,21 @@ class DieSum(NamedTuple):
 
 
 class Collective(NamedTuple):
-    """A collective between devices, which the kernels' own software runs as part of a step."""
+    """A collective between devices. The kernels' own software runs it as part of a step, unless it is `standalone`."""
 
     op: str
     size_bytes: Scalar
     devices: Scalar
     stride: Scalar = 1.0
     """How many devices apart its members lie, which decides how many share a node."""
+    standalone: bool = False
+
+
+class DeviceTransfer(NamedTuple):
+    """From one device to another of a system of so many. It crosses the network if they fill more than a node."""
+
+    size_bytes: Scalar
+    devices: Scalar
 
 
 class ExpertExchange(NamedTuple):
@@ -206,6 +218,17 @@ class Launch(NamedTuple):
     """The host starts a call. For a step of a language model, it also attends to each of the `sequences`."""
 
     sequences: Array | float | None = None
+    term: str = "launch_us"
+    """The software's term for this kind of work."""
+    share: Scalar = 1.0
+    """Of one launch, where several runs share it."""
+
+
+class ComponentStep(NamedTuple):
+    """Work of a user's registered component, for as long as its author says."""
+
+    component: str
+    time_s: Scalar
 
 
 class HostCopy(NamedTuple):
@@ -216,10 +239,22 @@ class HostCopy(NamedTuple):
 class Overhead(NamedTuple):
     """Work of the software that moves no data: the gaps of a layer, or a decision of the Command Processor."""
 
-    kind: Literal["layer", "decision"]
+    kind: Literal["layer", "prefill layer", "decision"]
 
 
-Kernel = Contraction | Attention | Unshaped
+Kernel = Contraction | Attention | CountedOperator
 """The operators that the mapper tiles, and whose weights can be fetched early. They are the table's rows."""
-Interlude = Elementwise | Gather | Recurrence | DieSum | Collective | ExpertExchange | Launch | HostCopy | Overhead
+AuxiliaryOperator = (
+    Elementwise
+    | Gather
+    | Recurrence
+    | DieSum
+    | Collective
+    | ExpertExchange
+    | DeviceTransfer
+    | Launch
+    | HostCopy
+    | Overhead
+    | ComponentStep
+)
 """The operators between kernels. Each runs alone, so it takes the same time wherever it stands."""

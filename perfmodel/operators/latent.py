@@ -1,6 +1,6 @@
 """Multi-head latent attention (DeepSeek-V2, 2024) as an attention operator."""
 
-from perfmodel.components.numerics import Scalar
+from perfmodel.core.numerics import Scalar
 from perfmodel.operators.kinds import Attention
 
 

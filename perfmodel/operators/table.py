@@ -34,7 +34,7 @@ class _Column(NamedTuple):
         return jnp.stack(self.traced)[entry(np.maximum(self.which, 0), row)]
 
 
-class Table(Generic[Record]):
+class RecordTable(Generic[Record]):
     """Records are pytrees of one structure, whose leaves are plain numbers or traced scalars.
 
     `rows` gives each record's place among `length` rows. The other rows repeat the first record, so that what is
@@ -62,8 +62,10 @@ def _column(values: Sequence[Any]) -> _Column:
     return _Column(np.array(filled, float), list(traced.values()), which)
 
 
-def entry(values: np.ndarray, row: Array) -> Any:
+def entry(values: np.ndarray | Array, row: Array) -> Any:
     """A plain number if all rows have the same, so that the compiler can fold it."""
+    if not isinstance(values, np.ndarray):
+        return values[row]
     if (values == values[0]).all():
         return values[0].item()
     return jax.lax.dynamic_index_in_dim(jnp.asarray(values), row, keepdims=False, allow_negative_indices=False)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import jax.numpy as jnp
 
-from perfmodel.chips.chip import Chip, cache_levels
 from perfmodel.components import cache
 from perfmodel.components.cache import Cache
-from perfmodel.components.numerics import larger, smaller
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.numerics import larger, smaller
 from perfmodel.formats.chips.chip_file import as_chip
+from perfmodel.hardware.chip import Chip, cache_levels
 from perfmodel.parts.shapes import Result, Values, floats
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from perfmodel.components import noc, routers
 from perfmodel.components.noc import Noc
-from perfmodel.components.numerics import larger
-from perfmodel.errors import refuse_unknown
+from perfmodel.core.errors import refuse_unknown
+from perfmodel.core.numerics import larger
 from perfmodel.parts.shapes import Result, Values, floats
 from perfmodel.workloads.noc.pattern import routes_of
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from perfmodel.chips.chip import component_of
 from perfmodel.components import issue
 from perfmodel.components.issue import Issue
-from perfmodel.components.numerics import larger, largest
-from perfmodel.errors import refuse_unknown
+from perfmodel.core.errors import refuse_unknown
+from perfmodel.core.numerics import larger, largest
 from perfmodel.formats.chips.chip_file import load_chip
+from perfmodel.hardware.chip import component_of
 from perfmodel.parts.shapes import Result, Values, floats
 
 

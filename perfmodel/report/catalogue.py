@@ -4,23 +4,23 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from perfmodel.chips.buildability import unbuildable
-from perfmodel.chips.chip import PARAMETERS, Chip, figures_of, origin_of
-from perfmodel.chips.design_choices import DESIGN_CHOICES, PROPERTIES
-from perfmodel.chips.figures import totals_on_host
-from perfmodel.chips.fit_record import refit_advice
-from perfmodel.chips.origin import LEFT_OUT
-from perfmodel.chips.software import WORK_KINDS
-from perfmodel.chips.standards import outside_standards
-from perfmodel.components.fields import Choice, plain_number, specs
-from perfmodel.engine.program import Workload
+from perfmodel.core.fields import Choice, plain_number, specs
+from perfmodel.core.fit_record import refit_advice
+from perfmodel.core.retired_terms import RETIRED
 from perfmodel.formats.arguments import read_arguments, required_arguments
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS, load_chip
 from perfmodel.formats.chips.profile_file import SOFTWARE_PROFILES, find_profile
 from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.hardware.buildability import unbuildable
+from perfmodel.hardware.chip import PARAMETERS, Chip, figures_of, origin_of
+from perfmodel.hardware.design_choices import DESIGN_CHOICES, PROPERTIES
+from perfmodel.hardware.origin import LEFT_OUT
+from perfmodel.hardware.standards import outside_standards
+from perfmodel.hardware.totals import totals_on_host
+from perfmodel.operators.program import Workload
 from perfmodel.report import units
 from perfmodel.report.terminal import console, print_notes, print_table
-from perfmodel.retired_terms import RETIRED
+from perfmodel.software.terms import WORK_KINDS
 from perfmodel.studies.designs.study_file import EXAMPLE_STUDIES
 from perfmodel.workloads import WORKLOADS
 from perfmodel.workloads.llm.presets import MODELS

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from perfmodel.chips.chip import Chip
-from perfmodel.components.fields import plain_number
+from perfmodel.core.fields import plain_number
 from perfmodel.engine.budget_metrics import BUDGET_METRICS
-from perfmodel.engine.program import Workload
 from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.program import Workload
 from perfmodel.report import units
 from perfmodel.report.terminal import console, print_notes, print_table
 from perfmodel.studies.whatif.compare import compare

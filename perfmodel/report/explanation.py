@@ -7,10 +7,10 @@ from typing import Any
 
 from rich.console import Console
 
-from perfmodel.chips.chip import QUANTITIES, Chip
-from perfmodel.components.fields import plain_number
+from perfmodel.core.fields import plain_number
 from perfmodel.engine.budget_metrics import BUDGET_METRICS
-from perfmodel.engine.program import Workload
+from perfmodel.hardware.chip import QUANTITIES, Chip
+from perfmodel.operators.program import Workload
 from perfmodel.report import units
 from perfmodel.report.terminal import console, print_inputs, print_notes, print_outcome, print_table
 from perfmodel.studies.whatif.context import context, outcome

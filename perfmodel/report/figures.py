@@ -11,16 +11,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from perfmodel.chips.chip import Chip, origin_of
-from perfmodel.chips.figures import totals_on_host
+from perfmodel.core.errors import InputError
 from perfmodel.engine.prediction import Prediction
-from perfmodel.errors import InputError
 from perfmodel.formats.atomic import check_writable, replacing
+from perfmodel.hardware.chip import Chip, origin_of
+from perfmodel.hardware.totals import totals_on_host
 from perfmodel.report import units
 from perfmodel.report.fit_plot import draw_validation
 from perfmodel.report.views import is_one_design, leading_designs
 from perfmodel.studies.exact.search import ExactResult
-from perfmodel.studies.fitting.run import Calibration
+from perfmodel.studies.fitting.recipe_runner import Calibration
 from perfmodel.studies.fitting.suggest import Suggestion
 from perfmodel.studies.search.optimize import OptimizeResult
 from perfmodel.studies.sweep.run import SweepResult

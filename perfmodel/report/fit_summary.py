@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from rich.console import Console
 
-from perfmodel.chips.model_version import MODEL_VERSION
+from perfmodel.core.model_version import MODEL_VERSION
 from perfmodel.formats.atomic import replacing
 from perfmodel.formats.documents import FORMAT_VERSION
 from perfmodel.formats.tables.table import listed_lines
@@ -18,7 +18,7 @@ from perfmodel.report.terminal import console, print_notes, print_table
 from perfmodel.studies.validation.errors_by_row import RESULT_COLUMNS, Validation, figures_of_merit
 
 if TYPE_CHECKING:
-    from perfmodel.studies.fitting.run import Calibration
+    from perfmodel.studies.fitting.recipe_runner import Calibration
 
 WORST_SHOWN = 5
 ROWS_SAVED = 2000

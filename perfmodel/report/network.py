@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.atomic import replacing
 from perfmodel.report import units
 from perfmodel.report.terminal import print_table

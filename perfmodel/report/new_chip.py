@@ -5,17 +5,17 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from perfmodel.chips import likeness
-from perfmodel.chips.budget import is_budget
-from perfmodel.chips.chip import Chip, figures_of, origin_of, with_origin
-from perfmodel.chips.sheets.data_sheet import DataSheet
-from perfmodel.chips.software import work_kind_of
 from perfmodel.engine.prediction import predict_on_host
 from perfmodel.formats.arguments import build_workload
 from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.hardware import chip_distance
+from perfmodel.hardware.budget import is_budget
+from perfmodel.hardware.chip import Chip, figures_of, origin_of, with_origin
+from perfmodel.hardware.sheets.data_sheet import DataSheet
 from perfmodel.report import units
 from perfmodel.report.catalogue import chip_sheet
 from perfmodel.report.terminal import console, print_notes, print_table
+from perfmodel.software.terms import work_kind_of
 from perfmodel.studies.whatif.interval import interval
 
 _HEADS = {"q_heads": 32, "kv_heads": 8, "head_dim": 128}
@@ -56,7 +56,7 @@ def new_chip_report(sheet: DataSheet, like: Chip, chip: Chip) -> dict[str, Any]:
         "chip": sheet.name,
         "like": origin_of(like).name,
         "like_was_chosen": sheet.like is None,
-        "distance": likeness.distance(chip, like),
+        "distance": chip_distance.distance(chip, like),
         "software": shown["software"],
         "totals": shown["totals"],
         "kernels": kernels,
@@ -126,7 +126,7 @@ def _notes(sheet: DataSheet, like: Chip, chip: Chip) -> Iterator[str]:
 def print_new_chip(report: Mapping[str, Any]) -> None:
     out, like = console(), report["like"]
     out.print(f"Wrote {report['out']}: {report['chip']}, software profile {report['software']}", style="bold")
-    relation = likeness.relation(report["distance"])
+    relation = chip_distance.relation(report["distance"])
     why = "the nearest measured preset" if report["like_was_chosen"] else "as the sheet asks"
     out.print(
         f"What the sheet does not say comes from {like} ({why}), at a distance of {report['distance']:.2f}: {relation}."

@@ -7,18 +7,20 @@ from typing import Any
 
 from rich.console import Console
 
-from perfmodel.chips.chip import Chip
+from perfmodel.core.errors import InputError
+from perfmodel.engine.commands import RESOURCES
 from perfmodel.engine.prediction import predict_on_host
-from perfmodel.engine.program import RESOURCES, Workload
 from perfmodel.engine.timeline import timeline
-from perfmodel.errors import InputError
 from perfmodel.formats.atomic import check_writable
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.program import Workload
 from perfmodel.report import units
 from perfmodel.report.network import plot_roofline, print_layers
 from perfmodel.report.noc_grid import print_noc_loads
 from perfmodel.report.shader import print_cache_levels, print_shader
 from perfmodel.report.terminal import console, print_inputs, print_notes, print_outcome, print_table
 from perfmodel.studies.whatif.context import context, outcome, under_measured_software
+from perfmodel.studies.whatif.details import details_of
 from perfmodel.studies.whatif.interval import interval
 
 MOST_OPERATORS_SHOWN = 24
@@ -85,7 +87,7 @@ def prediction_report(
         "utilization": _floats(prediction.utilization),
         "time_by_operator_s": _floats(prediction.time_by_operator_s),
     }
-    report |= workload.details(chip, report["time_s"])
+    report |= details_of(chip, workload, report["time_s"])
     found = interval(chip, workload)
     report["interval_90_s"] = [found.low_s, found.high_s]
     report["uncertainty"] = {"scatter": found.scatter, "fit": found.fit, "assumptions": found.assumptions}

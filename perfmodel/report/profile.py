@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.documents import FORMAT_VERSION
 from perfmodel.formats.traces import profiler_layout as layout
 from perfmodel.formats.traces.profiler_trace import load_profile

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perfmodel.engine.program import CommandKind
-from perfmodel.engine.unrolled import Span
+from perfmodel.engine.commands import CommandKind
+from perfmodel.engine.trace_spans import TraceSpan
 from perfmodel.formats.atomic import replacing
 from perfmodel.formats.traces.profiler_layout import COMMANDS
 from perfmodel.report import units
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 CLOSE_UP_SPANS = 40
 
 
-def plot_schedule(spans: Sequence[Span], title: str, path: Path) -> None:
+def plot_schedule(spans: Sequence[TraceSpan], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     kinds = [kind for kind in COMMANDS if any(span.kind == kind for span in spans)]
@@ -37,7 +37,9 @@ def plot_schedule(spans: Sequence[Span], title: str, path: Path) -> None:
         figure.savefig(temporary, dpi=110)
 
 
-def _draw(axes: "Axes", spans: Sequence[Span], kinds: list[str], window: tuple[int, int], *, labelled: bool) -> None:
+def _draw(
+    axes: "Axes", spans: Sequence[TraceSpan], kinds: list[str], window: tuple[int, int], *, labelled: bool
+) -> None:
     first_ns, last_ns = window
     shown = [each for each in spans if each.end_ns > first_ns and each.start_ns < last_ns]
     unit, scale_s = units.time_unit((last_ns - first_ns) * 1e-9)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from perfmodel.chips.chip import origin_of
-from perfmodel.engine.program import RESOURCES
+from perfmodel.engine.commands import RESOURCES
+from perfmodel.hardware.chip import origin_of
 from perfmodel.report import units
 from perfmodel.report.groups import grouped
 from perfmodel.report.study_summary import BEST_SHOWN

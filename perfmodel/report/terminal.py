@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from perfmodel.engine.program import RESOURCES
+from perfmodel.engine.commands import RESOURCES
 from perfmodel.report import units
 
 PIPED_WIDTH = 140

@@ -11,18 +11,18 @@ import jax
 import numpy as np
 from rich.console import Console
 
-from perfmodel.chips.chip import Chip, figures_of, origin_of
-from perfmodel.chips.origin import LEFT_OUT
+from perfmodel.core.errors import InputError
+from perfmodel.engine.commands import RESOURCES
 from perfmodel.engine.prediction import Prediction
-from perfmodel.engine.program import RESOURCES
-from perfmodel.errors import InputError
+from perfmodel.hardware.chip import Chip, figures_of, origin_of
+from perfmodel.hardware.origin import LEFT_OUT
 from perfmodel.report import units
 from perfmodel.report.study_summary import what_was_done
 from perfmodel.report.suggestion import suggestion_findings
 from perfmodel.report.terminal import PIPED_WIDTH, print_table
 from perfmodel.studies.exact.search import ExactResult
+from perfmodel.studies.fitting.recipe_runner import Calibration
 from perfmodel.studies.fitting.records import HEADLINE_PARAMETERS
-from perfmodel.studies.fitting.run import Calibration
 from perfmodel.studies.fitting.suggest import Suggestion
 from perfmodel.studies.search.optimize import OptimizeResult
 from perfmodel.studies.sweep.run import SweepResult

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from perfmodel.core.monotonic import EITHER, RISES
 from perfmodel.tape.flatten import elements, walk
-from perfmodel.tape.monotonic import EITHER, RISES
-from perfmodel.tape.operations import ON_SCALARS, Call, Row, Tape
+from perfmodel.tape.operations import ON_SCALARS, Row, Tape, TapeCall
 from perfmodel.tape.rewriting import with_sums_cancelled
 
 
@@ -88,7 +88,7 @@ class _Encloser:
             return bounds
         return Bounds(*(self.tape("select", is_safe, each, self._nan) for each in bounds))
 
-    def call(self, call: Call, arguments: Sequence[Bounds]) -> Bounds | None:
+    def call(self, call: TapeCall, arguments: Sequence[Bounds]) -> Bounds | None:
         """Return a monotonic function's values at two corners, or None if its claim does not cover the box."""
         tape, signs = self.tape, call.signs or ()
         if len(call.results) > 1 or any(s == EITHER and e.low != e.high for s, e in zip(signs, arguments, strict=True)):

@@ -10,10 +10,10 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
 
+from perfmodel.core.monotonic import signs_of
 from perfmodel.tape import arrays
 from perfmodel.tape.elementwise import is_whole, rule_for
-from perfmodel.tape.monotonic import signs_of
-from perfmodel.tape.operations import Call, NotTapeableError, Row, Tape
+from perfmodel.tape.operations import NotTapeableError, Row, Tape, TapeCall
 
 Value = Any
 """A row for a scalar, and otherwise an array of rows."""
@@ -137,11 +137,13 @@ def _rule(enclosing: Any, equation: Any) -> tuple[Callable[..., Any], int]:
         plan = _plan(inner := params[_INLINED[name]])
         is_scalar = not any(each.aval.shape for each in equation.invars)
         if signs := is_scalar and signs_of(params.get("name", ""), len(equation.invars)):
-            return functools.partial(_marked, plan, Call(inner, (), (), signs), _avals(equation.outvars)), plan.length
+            return functools.partial(
+                _marked, plan, TapeCall(inner, (), (), signs), _avals(equation.outvars)
+            ), plan.length
         return functools.partial(_walk, plan), plan.length
     if name == "custom_jvp_call":
         plan, pullback = _plan(params["call_jaxpr"]), functools.cache(functools.partial(_pullback, enclosing, equation))
-        call = Call(params["call_jaxpr"], (), (), pullback=pullback)
+        call = TapeCall(params["call_jaxpr"], (), (), pullback=pullback)
         return functools.partial(_marked, plan, call, _avals(equation.outvars)), plan.length
     if name == "scan":
         plan = _plan(params["jaxpr"])
@@ -173,7 +175,7 @@ def _moved(rule: Callable[..., Any], params: Any, tape: Tape, *operands: Value) 
     return list(map(_value, result)) if isinstance(result, list) else _value(result)
 
 
-def _marked(plan: _Plan, call: Call, avals: Sequence[Any], tape: Tape, *arguments: Value) -> list[Value]:
+def _marked(plan: _Plan, call: TapeCall, avals: Sequence[Any], tape: Tape, *arguments: Value) -> list[Value]:
     results = tuple(elements(_walk(plan, tape, *arguments)))
     return shaped(tape.marked(call._replace(arguments=tuple(elements(arguments)), results=results)), avals)
 

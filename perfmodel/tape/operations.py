@@ -63,7 +63,7 @@ TRANSPARENT = frozenset({"held", "mark"})
 _COMMUTATIVE = frozenset({"add", "mul", "eq", "and", "or", "max", "min"})
 
 
-class Call(NamedTuple):
+class TapeCall(NamedTuple):
     """A function whose operations are on the tape, and of which more is known than those show."""
 
     jaxpr: Any
@@ -84,7 +84,7 @@ class Tape:
         self.constants = dict[Row, Any]()
         self.inputs = list[Row]()
         self.outputs = list[Row]()
-        self.calls = dict[Row, Call]()
+        self.calls = dict[Row, TapeCall]()
         """By each of their marks."""
         self._rows = dict[Any, Row]()
         self.zero, self.one, self.false, self.true = map(self.constant, (0.0, 1.0, False, True))
@@ -156,7 +156,7 @@ class Tape:
             return self("larger", first, second)
         return self("smaller", first, second) if self.operations[test] == ("le", first, second) else None
 
-    def marked(self, call: Call) -> tuple[Row, ...]:
+    def marked(self, call: TapeCall) -> tuple[Row, ...]:
         """Return marks for a call's results, which `call.results` gives as they were computed."""
         if all(each in self.constants for each in call.arguments) or any(map(self.is_test, call.results)):
             return call.results

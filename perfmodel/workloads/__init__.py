@@ -4,7 +4,7 @@ import pkgutil
 from collections import UserDict
 from typing import Any
 
-from perfmodel.engine.program import Workload
+from perfmodel.operators.program import Workload
 
 
 class _ImportedOnUse(UserDict[str, Any]):
@@ -19,16 +19,16 @@ WORKLOADS = _ImportedOnUse(
     {
         "llm-step": "llm.step:LlmStep",
         "llm-batch": "llm.requests:LlmBatch",
-        "llm-serving": "llm.serving:LlmServing",
+        "llm-serving": "serving.llm_serving:LlmServing",
         "llm-training": "llm.training:LlmTraining",
-        "graph": "networks.graph:Graph",
+        "graph": "graphs.graph:Graph",
         "gemm": "kernels.gemm:Gemm",
-        "conv": "networks.conv:Conv",
+        "conv": "graphs.conv:Conv",
         "attention-prefill": "kernels.attention:AttentionPrefill",
         "attention-decode": "kernels.attention:AttentionDecode",
         "attention-latent": "kernels.attention:AttentionLatent",
         "moe": "kernels.moe:Moe",
-        "collective": "kernels.collective:Collective",
+        "collective": "kernels.collective:StandaloneCollective",
         "expert-exchange": "kernels.collective:TokenExchange",
         "bulk-read": "probes.memory:BulkRead",
         "stream": "probes.memory:Stream",

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from perfmodel.chips.routes import PLACEMENTS
-from perfmodel.components.dtypes import DTYPE_NAMES
-from perfmodel.components.fields import choice, quantity
-from perfmodel.components.numerics import Scalar, whole_steps
-from perfmodel.engine.program import Block, Operator
+from perfmodel.core.dtypes import DTYPE_NAMES
+from perfmodel.core.fields import choice, quantity
+from perfmodel.core.numerics import Scalar, ceil_with_slope
+from perfmodel.hardware.routes import PLACEMENTS
 from perfmodel.operators.kinds import DieSum, Footprint, Launch
+from perfmodel.operators.program import Block, Operator
 
 LARGEST_COUNT = 2**24
 """float32 holds every whole number up to here."""
@@ -43,7 +43,7 @@ def cache_block() -> Any:
 
 def reserved_tokens(tokens: Scalar, block_tokens: Scalar | None) -> Scalar:
     """A paged cache gives each sequence whole blocks."""
-    return tokens if block_tokens is None else whole_steps(tokens / block_tokens) * block_tokens
+    return tokens if block_tokens is None else ceil_with_slope(tokens / block_tokens) * block_tokens
 
 
 def rerun_footprint(copies: Scalar | None, lasting_bytes: Scalar, tensor_bytes: Scalar) -> Footprint | None:

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from perfmodel.chips.chip import Chip, component_of
-from perfmodel.components.dtypes import DTYPE_NAMES, element_bytes, result_bytes
-from perfmodel.components.numerics import Scalar, is_zero
-from perfmodel.engine.program import Block, Command, Operator, Program, Stage, Workload
-from perfmodel.engine.roofline import roofline_ns
-from perfmodel.errors import InputError, quoted, refuse_unknown
-from perfmodel.operators.kinds import Contraction, DieSum, Launch, Unshaped
+from perfmodel.core.dtypes import DTYPE_NAMES, element_bytes, result_bytes
+from perfmodel.core.errors import InputError, quoted, refuse_unknown
+from perfmodel.core.numerics import Scalar, is_zero
+from perfmodel.hardware.chip import Chip, component_of
+from perfmodel.operators.kinds import ComponentStep, Contraction, CountedOperator, DieSum, Launch
+from perfmodel.operators.program import Block, Operator, Program, Workload
+from perfmodel.operators.roofline import roofline_ns
 from perfmodel.workloads.kernels.operators import OWN_STAGES
 
 
@@ -100,9 +100,9 @@ def _operator(chip: Chip, step: Step) -> Operator:
         raise InputError(f"step {quoted(step.name)} needs one of: matmul, amounts of work, or component with time_s.")
     if step.component is not None:
         refuse_unknown("component of this chip", [step.component], chip.custom or ())
-        return Stage(compute=Command(step.time_s * 1e9, {step.component: step.time_s * 1e9}))
+        return ComponentStep(step.component, step.time_s)
     if step.matmul is None:
-        return Unshaped(step.name, *amounts, dtype=step.dtype)  # type: ignore[arg-type]
+        return CountedOperator(step.name, *amounts, dtype=step.dtype)  # type: ignore[arg-type]
     return Contraction(
         *step.matmul, step.dtype, step.dtype, split="fastest", inputs="external", outputs="external",
         quantises="alone" if element_bytes(step.dtype) <= 1 else "no",

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import perfmodel as pm
-from perfmodel.chips.chip import COMPONENTS, QUANTITIES
-from perfmodel.components.bounds import traced_in_bounds
-from perfmodel.components.fields import Quantity
+from perfmodel.core.bounds import traced_in_bounds
+from perfmodel.core.fields import Quantity
+from perfmodel.hardware.chip import COMPONENTS, QUANTITIES
 from perfmodel.workloads import WORKLOADS
 
 RATE = "d2d.lane_rate_gbps"

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import perfmodel as pm
-from perfmodel.chips.figures import totals
 from perfmodel.components import cache, lds
+from perfmodel.hardware.totals import totals
 
 NAVI, BIG_NAVI = pm.load_chip("rx5700xt", software="ideal"), pm.load_chip("rx6900xt")
 COPY = "global_load_dword v0, v[2:3], off\ns_waitcnt vmcnt(0)\nglobal_store_dword v[4:5], v0, off\n"

@@ -7,6 +7,7 @@ import pytest
 
 import perfmodel as pm
 from perfmodel.components import issue
+from perfmodel.studies.whatif.details import details_of
 
 VEGA, NAVI, RDNA3 = (pm.load_chip(name, software="ideal") for name in ("vega64", "rx5700xt", "rx7900xtx"))
 DEPENDENT = ["s_add_i32 s0, s1, s2", "v_mul_f32 v0, v1, s0", "v_add_f32 v5, v4, v3", "v_sub_f32 v6, v7, v0"]
@@ -23,7 +24,7 @@ def test_amds_diagrams(reference_rows, shader):
     for (_, arch, size), group in itertools.groupby(rows, lambda row: (row["example"], row["arch"], row["wave_size"])):
         group = list(group)
         lines = [f"{row['opcode']} {', '.join([row['writes'], *row['reads'].split()])}" for row in group]
-        found = shader(lines, wave_size=size).details(VEGA if arch == "GCN5" else NAVI, 0)["issue_cycles"]
+        found = details_of(VEGA if arch == "GCN5" else NAVI, shader(lines, wave_size=size))["issue_cycles"]
         assert found == [int(row["issue_cycle"]) for row in group]
 
 
@@ -56,13 +57,13 @@ def test_each_class_and_the_registers_that_are_not_named(shader):
         ("s_endpgm", 47),
     ]
     lines, cycles = zip(*lines_and_cycles, strict=True)
-    assert shader(lines, wave_size=32).details(NAVI, 0)["issue_cycles"] == list(cycles)
+    assert details_of(NAVI, shader(lines, wave_size=32))["issue_cycles"] == list(cycles)
 
 
 def test_pairs_and_wave64_take_one_cycle_only_with_dual_issue(shader):
     work = shader(["v_dual_mov_b32 v0, v1 :: v_dual_mov_b32 v3, v2", "v_add_f32 v4, v5, v5", "v_rcp_f32 v6, v3"])
-    assert work.details(RDNA3, 0)["issue_cycles"] == [0, 1, 5]
-    assert work.details(RDNA3.replace({"issue.dual_issue": 0}), 0)["issue_cycles"] == [0, 2, 5]
+    assert details_of(RDNA3, work)["issue_cycles"] == [0, 1, 5]
+    assert details_of(RDNA3.replace({"issue.dual_issue": 0}), work)["issue_cycles"] == [0, 2, 5]
     assert pm.predict(RDNA3, shader(INDEPENDENT, wave_size=64)).wave_issue_cycles == 3
 
 
@@ -72,7 +73,7 @@ def test_a_counter_waits_for_all_but_the_latest(shader):
         "s_waitcnt lgkmcnt(0)", "s_waitcnt vmcnt(1)", "s_waitcnt vmcnt(0)", "image_sample v0, v[1:2], s[0:7], s[8:11]",
         "s_waitcnt vmcnt(0)",
     ]  # fmt: skip
-    found = shader(lines, working_set_kib=0.01, lds_stride_bytes=32).details(NAVI, 0)
+    found = details_of(NAVI, shader(lines, working_set_kib=0.01, lds_stride_bytes=32))
     l0, lds, filtering = 73, 50, 40 + 32 * 16 / 64
     expected = [0, 4, 5, 5 + lds + 8, l0 + 4, 4 + l0 + 1, l0 + 6, l0 + 6 + l0 + filtering]
     assert found["issue_cycles"] == pytest.approx(expected, abs=0.02)
@@ -87,7 +88,7 @@ def test_a_loop_costs_what_it_does_when_written_out(shader):
     work = shader([*lines, "s_cbranch_scc1 outer", "v_mov_b32 v3, v9"], loop1_trips=1, loop2_trips=7)
     written_out = shader([lines[0], lines[2], *[*inner, "s_nop 1"] * 7, "s_nop 1", "v_mov_b32 v3, v9"])
     chip = NAVI.replace({"issue.jump_cycles": 2})
-    found, cycles = work.details(chip, 0), pm.predict(chip, written_out).wave_issue_cycles
+    found, cycles = details_of(chip, work), pm.predict(chip, written_out).wave_issue_cycles
     assert pm.predict(chip, work).wave_issue_cycles == cycles == found["issue_cycles"][-1] + 1
     assert [(each["depth"], each["lines"]) for each in found["loops"]] == [(1, [3, 8]), (2, [5, 7])]
     assert found["loops"][1]["trip_cycles"] == 5 + 10

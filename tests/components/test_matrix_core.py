@@ -8,6 +8,7 @@ import pytest
 import perfmodel as pm
 from perfmodel.components.matrix_core import matrix_timing
 from perfmodel.formats.amdgpu.opcodes import decode
+from perfmodel.studies.whatif.details import details_of
 from tests.formats.amdgpu.test_assembly import EXPERIMENTS, llvm_tools, needs_llvm
 
 RDNA3 = pm.load_chip("rx7900xtx")
@@ -52,7 +53,7 @@ def test_vector_work_hides_behind_an_mfma_and_the_next_waits_for_the_unit(write)
     mfma = "v_mfma_f32_32x32x8_f16 a[{0}], v[0:1], v[2:3], a[{0}]".format
     lines = [mfma("0:15"), "v_mov_b32 v9, 0", mfma("16:31"), "v_accvgpr_read_b32 v8, a16"]
     shader = pm.workload("shader", file=write("k.s", "\n".join(lines)))
-    assert shader.details(CDNA3, 0)["issue_cycles"] == [0, 4, 32, 64]
+    assert details_of(CDNA3, shader)["issue_cycles"] == [0, 4, 32, 64]
     assert shader.code.vgprs == 12 + 32
     assert (
         shader.notes_on(CDNA3) == [] and "no matrix instructions for fp16" in shader.notes_on(pm.load_chip("vega64"))[0]

@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 from jax.test_util import check_grads
 
-from perfmodel.components.numerics import computed_once, overlapped, round_down, smooth_max, whole_steps
+from perfmodel.core.numerics import ceil_with_slope, materialise, overlapped, round_down, smooth_max
 
 
 def test_exact_multiples_are_not_rounded_away():
     quotients = np.arange(1, 2000, dtype=np.float32)
     steps = jax.jit(
-        lambda total, size: (whole_steps(total / size), round_down(total / size), whole_steps((total + 1) / size))
+        lambda total, size: (
+            ceil_with_slope(total / size),
+            round_down(total / size),
+            ceil_with_slope((total + 1) / size),
+        )
     )
     for size in range(1, 305):
         up, down, one_over = steps(quotients * size, float(size))
@@ -38,7 +42,7 @@ def test_zero_times_have_finite_gradients():
 
 def test_custom_derivatives_match_finite_differences_to_second_order():
     with jax.enable_x64(True):
-        check_grads(lambda a, b: smooth_max(computed_once(a * a), b), (jnp.array(1.1), jnp.array(1.3)), order=2)
+        check_grads(lambda a, b: smooth_max(materialise(a * a), b), (jnp.array(1.1), jnp.array(1.3)), order=2)
 
 
 def test_slowest_of_a_constant_stays_finite_when_compiled():

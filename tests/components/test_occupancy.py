@@ -6,8 +6,8 @@ import pytest
 import perfmodel as pm
 from perfmodel.components import occupancy
 from perfmodel.components.occupancy import Needs
-from perfmodel.engine.waves import pool_of
-from perfmodel.workloads.shader.occupancy_advice import describe
+from perfmodel.engine.mappers.waves import pool_of
+from perfmodel.studies.whatif.occupancy_advice import describe
 
 PRESETS = {"gfx900": "vega64", "gfx1010": "rx5700xt", "gfx1030": "rx6900xt", "gfx1100": "rx7900xtx"}
 CHIPS = {target: pm.load_chip(name) for target, name in PRESETS.items()}

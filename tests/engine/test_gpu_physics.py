@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import perfmodel as pm
-from perfmodel.chips.chip import QUANTITIES
-from perfmodel.chips.software import work_kind_of
 from perfmodel.engine.budget_metrics import BUDGET_METRICS
+from perfmodel.hardware.chip import QUANTITIES
+from perfmodel.software.terms import work_kind_of
 from tests.engine.test_physics import (
     assert_gradients_match_differences,
     log_time_gradient,

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import perfmodel as pm
-from perfmodel.chips.chip import cache_levels
-from perfmodel.chips.machine import Machine
+from perfmodel.hardware.chip import cache_levels
+from perfmodel.hardware.machine import Machine
 
 MIB = 2**20
 KINDS = ("rebel100", "h200", "blackhole", "rx6900xt")

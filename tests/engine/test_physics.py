@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import perfmodel as pm
-from perfmodel.chips.chip import QUANTITIES
+from perfmodel.hardware.chip import QUANTITIES
 from tests.tape.agreement import assert_tape_gives
 
 REBEL100, H200 = (

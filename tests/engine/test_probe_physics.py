@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import perfmodel as pm
-from perfmodel.chips.chip import QUANTITIES
-from perfmodel.chips.figures import totals
-from perfmodel.chips.software import work_kind_of
 from perfmodel.engine.prediction import predict_trusted
+from perfmodel.hardware.chip import QUANTITIES
+from perfmodel.hardware.totals import totals
+from perfmodel.software.terms import work_kind_of
 
 ROOT = Path(__file__).parents[2]
 EPYC = ROOT / "experiments" / "measured" / "epyc" / "chip.toml"

@@ -2,7 +2,7 @@ import jax
 import pytest
 
 import perfmodel as pm
-from perfmodel.engine.program import Command, Stage
+from perfmodel.engine.commands import Command, Stage
 from perfmodel.engine.schedule import Queues, place
 from perfmodel.engine.timeline import timeline
 

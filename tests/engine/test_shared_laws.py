@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import perfmodel as pm
 from perfmodel.engine.prediction import TAPED
 from tests.engine.test_one_physics import KINDS, MIB, ideal
-from tests.networks.models import shaped
+from tests.graphs.models import shaped
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 STEP = pm.workload("llm-step", model="llama-3.1-70b", weight_dtype="fp8", context_tokens=4096)

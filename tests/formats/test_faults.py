@@ -3,7 +3,7 @@
 import pytest
 
 import perfmodel as pm
-from perfmodel.errors import MOST_FAULTS_LISTED
+from perfmodel.core.errors import MOST_FAULTS_LISTED
 from tests.formats.test_damaged_input import READERS
 
 STUDY = """

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from perfmodel import InputError, new_chip
-from perfmodel.chips.figures import totals
 from perfmodel.formats.chips.sheet_file import read_sheet
+from perfmodel.hardware.totals import totals
 
 CORES = "cores = 148\nclock_ghz = 1.9\ntflops = { bf16 = 2250 }\n"
 SHEET = CORES + 'memory = { type = "HBM3E", bandwidth_gb_s = 7700, capacity_gib = 179 }\n'

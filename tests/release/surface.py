@@ -11,8 +11,8 @@ import jax
 from click.testing import CliRunner
 
 import perfmodel as pm
-from perfmodel.chips.chip import PARAMETERS
 from perfmodel.cli import main
+from perfmodel.hardware.chip import PARAMETERS
 
 INPUTS = Path(__file__).parent / "inputs"
 Sections = dict[str, set[str]]

@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import perfmodel as pm
-from perfmodel.chips.buildability import unbuildable
-from perfmodel.chips.chip import figures_of, origin_of
-from perfmodel.chips.die_area import die_area_mm2
-from perfmodel.chips.model_version import MODEL_VERSION
+from perfmodel.core.model_version import MODEL_VERSION
+from perfmodel.core.retired_terms import RETIRED
 from perfmodel.formats.chips.first_budget import LATER_PRICES
-from perfmodel.retired_terms import RETIRED
+from perfmodel.hardware.buildability import unbuildable
+from perfmodel.hardware.chip import figures_of, origin_of
+from perfmodel.hardware.die_area import die_area_mm2
 from perfmodel.studies.designs.study_file import load_study
 from perfmodel.studies.results.stored_results import read_results
 from tests.release.surface import FIT, INPUTS

@@ -12,11 +12,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import perfmodel as pm
-from perfmodel.chips.chip import origin_of
-from perfmodel.chips.model_version import MODEL_VERSION
-from perfmodel.engine.program import RESOURCES
+from perfmodel.core.model_version import MODEL_VERSION
+from perfmodel.core.retired_terms import RETIRED
+from perfmodel.engine.commands import RESOURCES
 from perfmodel.formats.chips.chip_writer import write_chip
-from perfmodel.retired_terms import RETIRED
+from perfmodel.hardware.chip import origin_of
 from perfmodel.studies.designs.study_file import load_study
 from perfmodel.studies.fitting.recipe_file import load_recipe
 from perfmodel.studies.results.stored_results import read_results

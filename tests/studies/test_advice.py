@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import perfmodel as pm
-from perfmodel.chips.die_area import die_area_mm2
+from perfmodel.hardware.die_area import die_area_mm2
 from perfmodel.studies.results.robustness import parameter_draws
 
 STREAMING = {"name": "gemm", "m": 8, "n": 2**16, "k": 2**14}

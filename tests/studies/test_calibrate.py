@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import perfmodel as pm
-from perfmodel.chips.chip import figures_of, origin_of
+from perfmodel.hardware.chip import figures_of, origin_of
 from perfmodel.report.fit_summary import fit_findings
 
 TRUE = {"software.operator_us": 3.0, "software.compute_efficiency": 0.3, "dram.pin_rate_gbps": 5.0}

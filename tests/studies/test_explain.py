@@ -1,7 +1,7 @@
 import pytest
 
 import perfmodel as pm
-from perfmodel.chips.chip import QUANTITIES
+from perfmodel.hardware.chip import QUANTITIES
 
 STEP = {"model": "llama-3.1-70b", "batch": 8, "context_tokens": 4096, "weight_dtype": "fp8"}
 

@@ -106,7 +106,7 @@ def test_a_worker_that_outlives_its_sweep_cannot_write_into_the_next(unfinished)
 
     def write_late(done, total):
         with pytest.raises(pm.InputError, match="another sweep"):
-            PartRunner(parts.plan_of(load_study(STUDY)), stale)(parts.Part(3, 0, 0, PART_POINTS))
+            PartRunner(parts.plan_of(load_study(STUDY)), stale)(parts.SweepPart(3, 0, 0, PART_POINTS))
 
     pm.sweep(SHORTER, unfinished, overwrite=True, progress=write_late)
     assert [path.name for path in (unfinished / "points").iterdir()] == ["part-000000.parquet"]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import perfmodel as pm
-from perfmodel.studies.fitting import run_design
+from perfmodel.studies.fitting import experiment_design
 
 SIZES = [2**power for power in range(10, 32)]
 CANDIDATES = dict(zip(("devices", "size_bytes"), zip(*itertools.product((2, 4, 8), SIZES), strict=True), strict=True))
@@ -24,8 +24,8 @@ def made_up_runs(chip, rows):
 def test_the_expected_width_is_that_of_the_normal_posterior():
     """One parameter of variance 1, and two runs with the slopes 1 and 3 whose own errors do not count."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(run_design, "MISFIT", 0.0)
-        picked = run_design.picked_runs(np.array([[1.0], [3.0]]), np.eye(1), np.eye(2), np.ones((1, 1)), 2)
+        patch.setattr(experiment_design, "MISFIT", 0.0)
+        picked = experiment_design.picked_runs(np.array([[1.0], [3.0]]), np.eye(1), np.eye(2), np.ones((1, 1)), 2)
     assert picked.rows == [1, 0]
     assert picked.widths == pytest.approx([1, (1 + 900) ** -0.5, (1 + 900 + 100) ** -0.5])
 

@@ -6,7 +6,7 @@ import pytest
 import perfmodel as pm
 from perfmodel.studies.fitting import selection
 from perfmodel.studies.fitting.recipe_file import single_recipe
-from perfmodel.studies.fitting.run import tables_of
+from perfmodel.studies.fitting.recipe_runner import tables_of
 from perfmodel.studies.validation import batches
 from perfmodel.studies.validation import validate as validating
 

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from perfmodel.components import numerics, power
+from perfmodel.components import power
+from perfmodel.core import numerics
+from perfmodel.core.monotonic import DECLARED, EITHER, signs_of
 from perfmodel.studies.designs.study_file import load_study
 from perfmodel.studies.exact.incumbents import SLACK
 from perfmodel.tape.enclosure import enclosure
 from perfmodel.tape.function import Taped
-from perfmodel.tape.monotonic import DECLARED, EITHER, signs_of
 from perfmodel.tape.rewriting import runnable
 from perfmodel.tape.runner import Runner
 from tests.tape.test_operations import FUNCTIONS, tape_of
@@ -130,7 +131,7 @@ def times(number):
 
 
 CLAIMS = {
-    "numerics.queued": (numerics.queued, times(3)),
+    "numerics.queued": (numerics.closed_loop_time, times(3)),
     "numerics.smooth_max": (numerics.smooth_max, times(4)),
     "numerics.overlapped": (numerics.overlapped, lambda draw, n: [*times(2)(draw, n), draw.uniform(1, 16, n)]),
     "power._monotonic_time_ns": (least_time_ns, power_arguments),

@@ -7,8 +7,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import perfmodel as pm
-from perfmodel.chips.chip import QUANTITIES
-from tests.networks.models import SIDE, jax_network, jax_weights, shaped
+from perfmodel.hardware.chip import QUANTITIES
+from tests.graphs.models import SIDE, jax_network, jax_weights, shaped
 from tests.tape.agreement import assert_tape_gives, log_time_and_prediction
 
 READ = {"src_x": 1, "src_y": 2, "dst_x": 4, "dst_y": 5, "txn_bytes": 4096, "txns": 9}

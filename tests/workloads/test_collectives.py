@@ -3,7 +3,7 @@
 import pytest
 
 import perfmodel as pm
-from perfmodel.engine import devices
+from perfmodel.engine.mappers import collectives
 from perfmodel.operators.kinds import Collective
 
 IDEAL = pm.load_chip("h200", software="ideal")
@@ -19,7 +19,7 @@ def time_us(chip, **arguments):
 )
 def test_a_collective_takes_its_steps_and_its_bytes(op, steps, sent_share):
     chip = IDEAL.replace({"software.collective_step_us": 2})
-    assert time_us(chip, op=op, devices=8, size_bytes=45_000_000) == pytest.approx(steps * 2 + sent_share * 100)
+    assert time_us(chip, op=op, collectives=8, size_bytes=45_000_000) == pytest.approx(steps * 2 + sent_share * 100)
 
 
 @pytest.mark.parametrize(("link_us", "added_us"), [(0.001, 0.002), (10, 10), (10_000, 20)])
@@ -30,7 +30,7 @@ def test_the_ramp_wastes_two_passes_of_a_short_message_and_a_fixed_time_of_a_lon
 
 def test_one_device_pays_only_for_the_launch():
     chip = pm.load_chip("h200")
-    assert time_us(chip, devices=1, size_bytes="1GB") == pytest.approx(float(chip.software.collective_launch_us))
+    assert time_us(chip, collectives=1, size_bytes="1GB") == pytest.approx(float(chip.software.collective_launch_us))
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -41,8 +41,8 @@ def test_a_collective_costs_the_same_alone_and_in_a_step(op):
     for count, size_bytes in ((2, 2**10), (4, 2**20), (8, 2**30)):
         in_step_ns = sum(
             each.duration_ns
-            for each in devices.in_step(chip, Collective(op, float(size_bytes), float(count))).commands().values()
+            for each in collectives.in_step(chip, Collective(op, float(size_bytes), float(count))).commands().values()
         )
-        assert time_us(chip, op=op, devices=count, size_bytes=size_bytes) == pytest.approx(
+        assert time_us(chip, op=op, collectives=count, size_bytes=size_bytes) == pytest.approx(
             float(in_step_ns) / 1e3, rel=1e-5
         )

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perfmodel as pm
-from perfmodel.chips.chip import QUANTITIES
-from perfmodel.components.fields import specs
 from perfmodel.components.niu import Niu
+from perfmodel.core.fields import specs
+from perfmodel.hardware.chip import QUANTITIES
 
 ONE = {"src_x": 1, "src_y": 2, "dst_x": 2, "dst_y": 2, "txn_bytes": 6400}
 START = 2**40

@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from perfmodel.engine.shader.kernel import Instruction, Kernel
-from perfmodel.engine.shader.wave_plan import wave_plan
-from perfmodel.errors import MOST_NAMES_LISTED, InputError, located, quoted, unknown_name
+from perfmodel.core.errors import MOST_NAMES_LISTED, InputError, located, quoted, unknown_name
 from perfmodel.formats.amdgpu import opcodes
 from perfmodel.formats.amdgpu.assembly_lines import Listing, Statement, read_listing
 from perfmodel.formats.amdgpu.branches import WORD_BYTES, Branches
 from perfmodel.formats.amdgpu.functions import Function, functions_of
 from perfmodel.formats.documents import decoded, find, read_bytes
+from perfmodel.operators.shader.code import Instruction, ShaderCode
+from perfmodel.operators.shader.wave_plan import wave_plan
 
 MOST_INSTRUCTIONS = 50_000
 USUAL_INSTRUCTION_BYTES = 6
@@ -20,7 +20,7 @@ _ACCUMULATOR_ALIGNMENT = 4
 _RETURN = re.compile(r"s_set_?pc\w* s\[30:31]")
 
 
-def load_kernel(source: object, beside: Path, kernel: object = None) -> Kernel:
+def load_kernel(source: object, beside: Path, kernel: object = None) -> ShaderCode:
     """`kernel` names one of the file's; without it, the first is taken."""
     path = find("assembly file", source, {}, beside)
     with located(path):
@@ -55,7 +55,7 @@ def _refuse_other_architectures(statements: Sequence[Statement]) -> None:
         )
 
 
-def _kernel(name: str, function: Function, listing: Listing, notes: list[str]) -> Kernel:
+def _kernel(name: str, function: Function, listing: Listing, notes: list[str]) -> ShaderCode:
     places = function.places
     if not 0 < len(places) <= MOST_INSTRUCTIONS:
         raise InputError(f"{name} has {len(places):,} instructions, and needs from 1 to {MOST_INSTRUCTIONS:,}.")
@@ -74,7 +74,7 @@ def _kernel(name: str, function: Function, listing: Listing, notes: list[str]) -
         notes.append("The kernel uses scratch memory. Its spills are timed as other accesses are, which is untested.")
     first, last = statements[0].address, statements[-1].address
     code_bytes = USUAL_INSTRUCTION_BYTES * len(statements) if first is None or last is None else abs(last - first)
-    return Kernel(
+    return ShaderCode(
         name, _with_own_counters(instructions, is_gcn),
         vgprs=figures.get("vgprs", _vector_registers_used(instructions)),
         sgprs=figures.get("sgprs", max(_registers_used(instructions, "s"), 1)),

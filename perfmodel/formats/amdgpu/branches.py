@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.formats.amdgpu.assembly_lines import Statement
 
 WORD_BYTES = 4

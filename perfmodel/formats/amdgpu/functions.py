@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.formats.amdgpu.assembly_lines import Listing
 from perfmodel.formats.amdgpu.branches import named_in_branches
 

@@ -3,7 +3,7 @@
 import re
 
 from perfmodel.components.matrix_core import MatrixStep
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 
 MATRIX = re.compile(r"v_(?:mfma|smfmac|wmma|swmmac)_(?!ld_scale)\w+")
 _NAME = re.compile(

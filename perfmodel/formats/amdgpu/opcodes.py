@@ -3,10 +3,10 @@
 import re
 from typing import Literal, NamedTuple
 
-from perfmodel.engine.shader.kernel import Instruction, Kind
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.formats.amdgpu.matrix_opcodes import MATRIX, matrix_step
 from perfmodel.formats.amdgpu.opcode_names import AMDGPU, CONTROL, KNOWN, TRANSCENDENTAL
+from perfmodel.operators.shader.code import Instruction, Kind
 
 _ENCODING = re.compile(r"(_e32|_e64|_sdwa|_dpp8|_dpp)+$")
 _REGISTER = re.compile(

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from perfmodel.components.fields import Quantity
-from perfmodel.engine.hierarchy import Histogram
-from perfmodel.errors import InputError, located, quoted
+from perfmodel.core.errors import InputError, located, quoted
+from perfmodel.core.fields import Quantity
 from perfmodel.formats.values import read_value
+from perfmodel.operators.probes import Histogram
 
 MOST_BINS = 256
 NEVER_BYTES = 1e18

@@ -8,12 +8,9 @@ from typing import Any, NamedTuple
 
 import jax
 
-from perfmodel.chips.budget import BUDGET_COMPONENTS
-from perfmodel.chips.chip import COMPONENTS, PARAMETERS, Chip, component_of, origin_of, with_origin
-from perfmodel.chips.fit_record import FitRecord, refit_advice
-from perfmodel.chips.origin import DEFAULTED, Figure, Origin, Profile
 from perfmodel.components.floorplan import Floorplan
-from perfmodel.errors import InputError, all_faults, located, warn
+from perfmodel.core.errors import InputError, all_faults, located, warn
+from perfmodel.core.fit_record import FitRecord, refit_advice
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures, refuse_missing
 from perfmodel.formats.chips.fit_entries import read_fits
 from perfmodel.formats.chips.floorplan_file import descriptor_as_chip, read_floorplan, with_banks
@@ -36,8 +33,11 @@ from perfmodel.formats.documents import (
 )
 from perfmodel.formats.migrations import chip_changes, migrate, retired_in
 from perfmodel.formats.plugins import REGISTERED, load_plugins
+from perfmodel.hardware.budget import BUDGET_COMPONENTS
+from perfmodel.hardware.chip import COMPONENTS, PARAMETERS, Chip, component_of, origin_of, with_origin
+from perfmodel.hardware.origin import DEFAULTED, Origin, Profile, SourcedValue
 
-CHIP_PRESETS = shipped(Path(__file__).parents[2] / "chips" / "presets")
+CHIP_PRESETS = shipped(Path(__file__).parents[2] / "hardware" / "presets")
 DEEPEST_BASES = 32
 ChipLike = Chip | PathLike | Mapping[str, Any]
 
@@ -47,7 +47,7 @@ _OTHER_KEYS = ("base", "name", "description", "target", "software.profile", "pro
 class _ChipFile(NamedTuple):
     name: str = ""
     description: str = ""
-    figures: dict[str, Figure] = {}  # noqa: RUF012 (never changed)
+    figures: dict[str, SourcedValue] = {}  # noqa: RUF012 (never changed)
     in_use: tuple[Profile, ...] = ()
     own_profiles: dict[str, Profile] = {}  # noqa: RUF012
     fits: tuple[FitRecord, ...] = ()
@@ -188,19 +188,19 @@ def _measured_on(name: str, fit: FitRecord) -> FitRecord:
     return dataclasses.replace(fit, tables=tables)
 
 
-def _defaults(figures: dict[str, Figure]) -> dict[str, Figure]:
+def _defaults(figures: dict[str, SourcedValue]) -> dict[str, SourcedValue]:
     """Return the defaults of the figures that a budget, an interconnect or a registered component leaves out."""
     with_defaults = {*BUDGET_COMPONENTS, "link", "network", "niu", *REGISTERED.components}
     stated = {path.partition(".")[0] for path in figures} & with_defaults
     return {
-        path: Figure(field.default, note=DEFAULTED)
+        path: SourcedValue(field.default, note=DEFAULTED)
         for name in sorted(stated)
         for field in dataclasses.fields(COMPONENTS[name])
         if (path := f"{name}.{field.name}") not in figures and isinstance(field.default, int | float | str)
     }
 
 
-def _assemble(figures: dict[str, Figure], floorplan: Floorplan | None) -> Chip:
+def _assemble(figures: dict[str, SourcedValue], floorplan: Floorplan | None) -> Chip:
     components: dict[str, Any] = {}
     for component, module in COMPONENTS.items():
         prefix = f"{component}."

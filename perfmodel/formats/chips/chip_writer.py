@@ -9,15 +9,15 @@ import jax
 import numpy as np
 import tomlkit
 
-from perfmodel.chips.chip import QUANTITIES, Chip, figures_of, origin_of
-from perfmodel.chips.fit_record import FitRecord
-from perfmodel.chips.model_version import MODEL_VERSION
-from perfmodel.chips.origin import SET_BY_USER, Figure, Profile
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.fit_record import FitRecord
+from perfmodel.core.model_version import MODEL_VERSION
 from perfmodel.formats.atomic import check_writable, replacing
 from perfmodel.formats.chips.floorplan_file import floorplan_table
 from perfmodel.formats.chips.profile_file import settled_profiles
 from perfmodel.formats.documents import FORMAT_VERSION, PathLike
+from perfmodel.hardware.chip import QUANTITIES, Chip, figures_of, origin_of
+from perfmodel.hardware.origin import SET_BY_USER, Profile, SourcedValue
 
 CHANGED_BY_HAND = "changed by hand"
 
@@ -75,7 +75,7 @@ def profile_table(profile: Profile) -> dict[str, Any]:
     return {"description": profile.description} | entries
 
 
-def _entry(figure: Figure) -> Any:
+def _entry(figure: SourcedValue) -> Any:
     if figure.note == SET_BY_USER:
         figure = dataclasses.replace(figure, note=CHANGED_BY_HAND)
     return _inline({key: value for key, value in vars(figure).items() if value not in (None, "")})

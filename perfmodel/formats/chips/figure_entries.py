@@ -3,22 +3,22 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from perfmodel.chips.chip import COMPONENTS, PARAMETERS, QUANTITIES
-from perfmodel.chips.origin import SOURCES, Figure
-from perfmodel.components.fields import Choice, Quantity, required
-from perfmodel.errors import InputError, each_checked, refuse_unknown, unknown_name
+from perfmodel.core.errors import InputError, each_checked, refuse_unknown, unknown_name
+from perfmodel.core.fields import Choice, Quantity, required
 from perfmodel.formats.documents import as_text
 from perfmodel.formats.values import read_value
+from perfmodel.hardware.chip import COMPONENTS, PARAMETERS, QUANTITIES
+from perfmodel.hardware.origin import SOURCES, SourcedValue
 
 FIGURE_KEYS = frozenset({"value", "source", "range", "note", "inverse_of"})
 
 
 def read_figures(
     entries: Mapping[str, Any], what: str = "parameter", known: Collection[str] = PARAMETERS
-) -> dict[str, Figure]:
+) -> dict[str, SourcedValue]:
     """`known` are the names that the file may use here, and `what` is what a message calls one."""
 
-    def read(path: str, entry: Any) -> Figure:
+    def read(path: str, entry: Any) -> SourcedValue:
         refuse_unknown(what, [path], known)
         return _figure(path, entry if isinstance(entry, dict) else {"value": entry})
 
@@ -31,7 +31,7 @@ def refuse_missing(component: str, given: Mapping[str, Any]) -> None:
         raise InputError(f"[{component}] lacks {', '.join(missing)}. Add them{remedy}.")
 
 
-def _figure(path: str, entry: dict[str, Any]) -> Figure:
+def _figure(path: str, entry: dict[str, Any]) -> SourcedValue:
     spec = PARAMETERS[path]
     refuse_unknown(f"key of {path}", entry, sorted(FIGURE_KEYS))
     if "value" not in entry:
@@ -49,7 +49,7 @@ def _figure(path: str, entry: dict[str, Any]) -> Figure:
         if "inverse_of" in entry:
             inverse_of = as_text(f"inverse_of of {path}", entry["inverse_of"])
             refuse_unknown(f"inverse_of of {path}", [inverse_of], QUANTITIES)
-    return Figure(value, source, plausible, as_text(f"the note of {path}", entry.get("note", "")), inverse_of)
+    return SourcedValue(value, source, plausible, as_text(f"the note of {path}", entry.get("note", "")), inverse_of)
 
 
 def _range(path: str, spec: Quantity, ends: object, value: float) -> tuple[float, float]:

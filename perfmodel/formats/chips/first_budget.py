@@ -6,12 +6,12 @@ from typing import Any
 
 import jax
 
-from perfmodel.chips import budget, buildability, die_area
-from perfmodel.chips.chip import QUANTITIES, Chip, cache_levels, figures_of
-from perfmodel.chips.energy import Energy
-from perfmodel.chips.origin import Figure
 from perfmodel.components import cache, dma, ucie
 from perfmodel.components.cache import KIB
+from perfmodel.hardware import budget, buildability, die_area
+from perfmodel.hardware.chip import QUANTITIES, Chip, cache_levels, figures_of
+from perfmodel.hardware.energy import Energy
+from perfmodel.hardware.origin import SourcedValue
 
 LATER_PRICES = tuple(
     f"area.{name}" for name in ("queue_mm2_per_mib", "further_type_share", "wire_share_per_mm", "link_mm2_per_kib_mm")
@@ -29,7 +29,7 @@ _MARGIN = 1.001
 """For float32's rounding, so that a chip on a limit stays within it."""
 
 
-def keep_die_area(chip: Chip) -> dict[str, Figure]:
+def keep_die_area(chip: Chip) -> dict[str, SourcedValue]:
     """Solve `area.other_mm2` for the die's earlier area.
 
     If the counted parts alone are too large, the prices that the file could not state shrink, and failing that all do.
@@ -56,7 +56,7 @@ def keep_die_area(chip: Chip) -> dict[str, Figure]:
     return changes | {_OTHER: _changed(figures[_OTHER], 0.0, note)}
 
 
-def keep_buildability(chip: Chip) -> dict[str, Figure]:
+def keep_buildability(chip: Chip) -> dict[str, SourcedValue]:
     """If the chip could be built then, move the limits that have since been added or tightened until it meets them.
 
     No figure can give a die inside a grid an outer edge, or make a tile fit its core, so those faults still show.
@@ -77,7 +77,7 @@ def keep_buildability(chip: Chip) -> dict[str, Figure]:
     return {path: _changed(figures[path], value, note) for path, value in values.items()}
 
 
-def _changed(figure: Figure, value: float, note: str) -> Figure:
+def _changed(figure: SourcedValue, value: float, note: str) -> SourcedValue:
     """The range is widened to hold the new value."""
     value = float(f"{value:.7g}")
     ends = figure.range and (min(figure.range[0], value), max(figure.range[1], value))

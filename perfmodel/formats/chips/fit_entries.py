@@ -1,10 +1,10 @@
 """Reads the `[[fits]]` of a chip file."""
 
-from perfmodel.chips.chip import QUANTITIES
-from perfmodel.chips.fit_record import FitRecord
-from perfmodel.errors import InputError, located, refuse_unknown
+from perfmodel.core.errors import InputError, located, refuse_unknown
+from perfmodel.core.fit_record import FitRecord
+from perfmodel.core.retired_terms import RETIRED
 from perfmodel.formats.typed_entries import read_typed
-from perfmodel.retired_terms import RETIRED
+from perfmodel.hardware.chip import QUANTITIES
 
 
 def read_fits(entries: object) -> tuple[FitRecord, ...]:

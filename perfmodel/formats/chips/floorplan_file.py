@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from perfmodel.components.floorplan import TILE_KINDS, Floorplan, Tile
-from perfmodel.errors import InputError, located, quoted, unknown_name
+from perfmodel.core.errors import InputError, located, quoted, unknown_name
 from perfmodel.formats.documents import DEEPEST_NESTING, as_table, decoded, read_bytes, too_deep
 from perfmodel.formats.typed_entries import read_typed
 

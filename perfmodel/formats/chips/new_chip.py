@@ -7,17 +7,17 @@ from typing import Any
 import jax
 import tomlkit
 
-from perfmodel.chips.chip import Chip, origin_of
-from perfmodel.chips.likeness import has_own_kernel_fit
-from perfmodel.chips.sheets.data_sheet import DataSheet
-from perfmodel.chips.sheets.whole_chip import nearest_lender, pooled_chip
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.interrupts import interruptible
 from perfmodel.formats.atomic import check_writable, replacing
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS, load_chip
 from perfmodel.formats.chips.chip_writer import chip_text
 from perfmodel.formats.chips.sheet_file import read_sheet, sheet_of
 from perfmodel.formats.documents import PathLike, find
-from perfmodel.interrupts import interruptible
+from perfmodel.hardware.chip import Chip, origin_of
+from perfmodel.hardware.chip_distance import has_own_kernel_fit
+from perfmodel.hardware.sheets.data_sheet import DataSheet
+from perfmodel.hardware.sheets.whole_chip import nearest_lender, pooled_chip
 
 
 def measured_presets() -> list[Chip]:

@@ -6,26 +6,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from perfmodel.chips.chip import (
-    PARAMETERS,
-    Chip,
-    figures_of,
-    origin_of,
-    with_origin,
-)
-from perfmodel.chips.origin import LEFT_OUT, SET_BY_USER, Figure, Profile
-from perfmodel.chips.software import KERNELS, WORK_KINDS, Software, work_kind_of
-from perfmodel.errors import InputError, located, warn
+from perfmodel.core.errors import InputError, located, warn
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures, refuse_missing
 from perfmodel.formats.documents import as_text, dotted, find, read_toml, shipped
 from perfmodel.formats.migrations import migrate, retired_in
+from perfmodel.hardware.chip import PARAMETERS, Chip, figures_of, origin_of, with_origin
+from perfmodel.hardware.origin import LEFT_OUT, SET_BY_USER, Profile, SourcedValue
+from perfmodel.software.terms import KERNELS, WORK_KINDS, Software, work_kind_of
 
-SOFTWARE_PROFILES = shipped(Path(__file__).parents[2] / "chips" / "profiles")
+SOFTWARE_PROFILES = shipped(Path(__file__).parents[2] / "software" / "profiles")
 DEFAULT_PROFILE = "tuned"
 """Covers every kind of work, so it stands last in every chip's list."""
 
 _DEFAULTS = {
-    f"software.{field.name}": Figure(
+    f"software.{field.name}": SourcedValue(
         field.default if isinstance(field.default, str) else float(field.default), note=LEFT_OUT
     )
     for field in dataclasses.fields(Software)
@@ -65,9 +59,9 @@ def read_profile(name: str, description: object, entries: Mapping[str, Any], bas
     return profile
 
 
-def software_figures(profiles: Sequence[Profile]) -> dict[str, Figure]:
+def software_figures(profiles: Sequence[Profile]) -> dict[str, SourcedValue]:
     """Every parameter of each kind of work that `profiles` cover, from the first that covers it."""
-    defaults, given = dict[str, Figure](), dict[str, Figure]()
+    defaults, given = dict[str, SourcedValue](), dict[str, SourcedValue]()
     for kind in WORK_KINDS:
         if profile := next((each for each in profiles if each.covers(kind)), None):
             entries = _in_step(profile) | dict(profile.figures)
@@ -76,7 +70,7 @@ def software_figures(profiles: Sequence[Profile]) -> dict[str, Figure]:
     return defaults | given
 
 
-def _in_step(profile: Profile) -> dict[str, Figure]:
+def _in_step(profile: Profile) -> dict[str, SourcedValue]:
     """A profile's steps run its own collectives, unless it says otherwise."""
     return {
         alias: dataclasses.replace(figure, note=f"as {path} of this profile")
@@ -108,7 +102,7 @@ def copied_profile(chip: Chip, name: str, work_kind: str) -> Profile:
     """The start of a new profile, or of this kind of work in one of the chip's own: the values now in use."""
     origin = origin_of(chip)
     copied = {
-        path: Figure(figure.value, note=f"copied from the profile {origin.software(work_kind)}")
+        path: SourcedValue(figure.value, note=f"copied from the profile {origin.software(work_kind)}")
         for path, figure in figures_of(chip).items()
         if work_kind_of(path) == work_kind
     }

@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from perfmodel.chips.chip import PARAMETERS
-from perfmodel.chips.sheets.data_sheet import SRAM, DataSheet, Memory
-from perfmodel.chips.sheets.on_chip import SHARED_LEVELS
 from perfmodel.components.compute import MATRIX_UNIT_BITS
-from perfmodel.components.fields import Quantity
-from perfmodel.errors import InputError, all_faults, located, quoted, unknown_name
+from perfmodel.core.errors import InputError, all_faults, located, quoted, unknown_name
+from perfmodel.core.fields import Quantity
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS
 from perfmodel.formats.chips.templates import MEMORY_STANDARDS, read_die_links, read_standard
 from perfmodel.formats.documents import as_text, dotted, find, read_toml
 from perfmodel.formats.migrations import migrate
 from perfmodel.formats.units import BYTE_UNITS, Unit, in_unit, split_number, split_unit
 from perfmodel.formats.values import parsed, read_value, spelling
+from perfmodel.hardware.chip import PARAMETERS
+from perfmodel.hardware.sheets.data_sheet import SRAM, DataSheet, Memory
+from perfmodel.hardware.sheets.on_chip import SHARED_LEVELS
 
 _TFLOPS = Quantity("rate", "TFLOPS", 1e-3, 1e7)
 _CACHE_MIB = Quantity("size", "MiB", 1e-3, 1e6)

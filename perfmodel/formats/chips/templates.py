@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from perfmodel.chips.origin import Figure
-from perfmodel.chips.sheets.data_sheet import MemoryStandard
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures
 from perfmodel.formats.documents import dotted, read_toml, shipped
 from perfmodel.formats.migrations import migrate
+from perfmodel.hardware.origin import SourcedValue
+from perfmodel.hardware.sheets.data_sheet import MemoryStandard
 
-_FOLDER = Path(__file__).parents[2] / "chips" / "sheets"
+_FOLDER = Path(__file__).parents[2] / "hardware" / "sheets"
 MEMORY_STANDARDS = shipped(_FOLDER / "memories")
 
 
@@ -19,7 +19,7 @@ def read_standard(name: str) -> MemoryStandard:
     return MemoryStandard(name.upper(), usual, (slowest, fastest), largest, read_figures(entries))
 
 
-def read_die_links() -> dict[str, Figure]:
+def read_die_links() -> dict[str, SourcedValue]:
     return read_figures(_entries(_FOLDER / "ucie.toml"))
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from perfmodel.components.fields import Quantity
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
+from perfmodel.core.fields import Quantity
 from perfmodel.formats.documents import as_table
 from perfmodel.formats.values import read_value
 from perfmodel.workloads.common import LARGEST_COUNT

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 
 QUANTISATION_FILES = ("hf_quant_config.json", "quantize_config.json", "quant_config.json")
 """Of ModelOpt, and of the older checkpoints of GPTQ and AWQ."""

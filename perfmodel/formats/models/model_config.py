@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from perfmodel.errors import InputError, located, quoted
+from perfmodel.core.errors import InputError, located, quoted
 from perfmodel.formats.documents import as_table, as_text, find, read_json, read_toml
 from perfmodel.formats.models.config_fields import Config
 from perfmodel.formats.models.hub import QUANTISATION_FILES, fetch_config, fetch_quantisation

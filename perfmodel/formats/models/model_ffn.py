@@ -1,6 +1,6 @@
 """The feed-forward network of one layer of a model's config."""
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.models.config_fields import Config
 from perfmodel.formats.models.model_families import Family
 from perfmodel.workloads.llm.layers import Experts, Ffn

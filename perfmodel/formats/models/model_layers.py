@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.formats.documents import as_table
 from perfmodel.formats.models.config_fields import Config
 from perfmodel.formats.models.model_attention import read_heads

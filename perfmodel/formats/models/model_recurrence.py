@@ -2,7 +2,7 @@
 
 import math
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.formats.models.config_fields import Config
 from perfmodel.formats.models.model_families import Family
 from perfmodel.workloads.llm.layers import Recurrent

@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Iterator, Sequence
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.workloads.llm.layers import Layer, Matrix
 
 HEAD_PATHS = ("lm_head", "head", "output_layer", "embed_out")

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from perfmodel.components.dtypes import DTYPE_NAMES
-from perfmodel.components.fields import Choice, Quantity, Spec
-from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unknown
+from perfmodel.core.dtypes import DTYPE_NAMES
+from perfmodel.core.errors import InputError, all_faults, located, quoted, refuse_unknown
+from perfmodel.core.fields import Choice, Quantity, Spec
 from perfmodel.formats.documents import as_table, as_text, find, read_json, read_toml
 from perfmodel.formats.migrations import migrate
 from perfmodel.formats.values import read_value
-from perfmodel.operators.kinds import Unshaped
+from perfmodel.operators.kinds import CountedOperator
 from perfmodel.workloads.kernels.operators import OWN_STAGES
 
 MOST_OPERATORS = 20_000
@@ -26,7 +26,7 @@ _FIELDS: dict[str, Spec] = {
 }
 
 
-def load_operators(file: object, beside: Path = Path()) -> tuple[Unshaped, ...]:
+def load_operators(file: object, beside: Path = Path()) -> tuple[CountedOperator, ...]:
     path = find("list of operators", file, {}, beside)
     if path.suffix.lower() not in (".toml", ".json"):
         raise InputError(f"{path}: a list of operators must be a .toml or .json file.")
@@ -39,7 +39,7 @@ def load_operators(file: object, beside: Path = Path()) -> tuple[Unshaped, ...]:
         return checked_operators(document)
 
 
-def checked_operators(entries: object) -> tuple[Unshaped, ...]:
+def checked_operators(entries: object) -> tuple[CountedOperator, ...]:
     """Operators in the order given, except that each waits until those it depends on have been listed."""
     if isinstance(entries, str) or not isinstance(entries, Sequence) or not entries:
         raise InputError(
@@ -49,7 +49,7 @@ def checked_operators(entries: object) -> tuple[Unshaped, ...]:
         raise InputError(
             f"{len(entries):,} operators is over the limit of {MOST_OPERATORS:,}. List one layer, and set repeats."
         )
-    operators: dict[str, Unshaped] = {}
+    operators: dict[str, CountedOperator] = {}
     needs: dict[str, list[str]] = {}
     with all_faults() as check:
         for number, entry in enumerate(entries, 1):
@@ -70,7 +70,7 @@ def checked_operators(entries: object) -> tuple[Unshaped, ...]:
     )
 
 
-def _operator(entry: dict[str, Any], default_name: str) -> tuple[Unshaped, list[str]]:
+def _operator(entry: dict[str, Any], default_name: str) -> tuple[CountedOperator, list[str]]:
     refuse_unknown("field", entry, ["name", *_FIELDS, "dependencies"])
     name = as_text("name", entry.pop("name", default_name))
     needed = entry.pop("dependencies", [])
@@ -80,7 +80,7 @@ def _operator(entry: dict[str, Any], default_name: str) -> tuple[Unshaped, list[
     values: dict[str, Any] = {key: read_value(key, value, _FIELDS[key]) for key, value in entry.items()}
     if not any(values.get(amount) for amount in _AMOUNTS):
         raise InputError(f"{quoted(name)} does no work. Give it one of {', '.join(_AMOUNTS)}.")
-    return Unshaped(name, **values), [as_text("a dependency", each) for each in needed]
+    return CountedOperator(name, **values), [as_text("a dependency", each) for each in needed]
 
 
 def _in_order(needs: dict[str, list[str]]) -> list[str]:

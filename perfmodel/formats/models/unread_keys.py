@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.formats.models.config_fields import Config
 
 EXPORT_ADVICE = "Export the model, with torch.export or as ONNX, and predict it with the workload graph."

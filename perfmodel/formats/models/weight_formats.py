@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from perfmodel.components.dtypes import element_bytes
-from perfmodel.errors import quoted
+from perfmodel.core.dtypes import element_bytes
+from perfmodel.core.errors import quoted
 from perfmodel.formats.documents import as_table
 from perfmodel.formats.models.config_fields import Config
 from perfmodel.workloads.llm.layers import Format

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from perfmodel.components.fields import Choice, Spec
+from perfmodel.core.fields import Choice, Spec
 from perfmodel.formats.tables import row_filter
 from perfmodel.formats.tables.input_columns import SYNONYMS, squashed
 from perfmodel.formats.tables.layout import holds_numbers

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.tables.layout import ROWS_SEARCHED, Row, find_header, is_number, table_from_rows
 from perfmodel.formats.tables.number_marks import with_plain_numbers
 from perfmodel.formats.tables.short_rows import FREE_TEXT

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from perfmodel.chips.chip import COMPONENTS, PARAMETERS
-from perfmodel.components.fields import Quantity, Spec
-from perfmodel.errors import InputError, all_faults, quoted, unknown_name
+from perfmodel.core.errors import InputError, all_faults, quoted, unknown_name
+from perfmodel.core.fields import Quantity, Spec
 from perfmodel.formats.tables.layout import holds_numbers
 from perfmodel.formats.tables.table import Table, checked_column
 from perfmodel.formats.tables.typed_cells import says_no_result, sides
 from perfmodel.formats.units import split_unit, words_of
+from perfmodel.hardware.chip import COMPONENTS, PARAMETERS
 
 # Names that mean the same as ours, without their separators. A name with a unit is listed without it.
 SYNONYMS = {

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.documents import too_deep
 from perfmodel.formats.tables.table import MOST_CELLS, Table, check_size, column_name, column_names, listed_lines
 

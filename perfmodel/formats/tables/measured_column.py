@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from perfmodel.chips.fit_record import ELECTRICAL
-from perfmodel.errors import InputError, quoted, unknown_name
+from perfmodel.core.errors import InputError, quoted, unknown_name
+from perfmodel.core.fit_record import ELECTRICAL
 from perfmodel.formats.tables.table import Table, column_name
 from perfmodel.formats.units import Dimension, Unit, split_unit, words_of
 

@@ -12,11 +12,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from perfmodel.chips.chip import PARAMETERS, Chip
-from perfmodel.components.fields import Quantity, Spec, specs
+from perfmodel.core.errors import InputError, all_faults, located
+from perfmodel.core.fields import Quantity, Spec, specs
 from perfmodel.engine.prediction import predict_trusted
-from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError, all_faults, located
 from perfmodel.formats.arguments import (
     arguments_to_rebuild,
     build_workload,
@@ -38,6 +36,8 @@ from perfmodel.formats.tables.tools.output import Wanted
 from perfmodel.formats.tables.typed_cells import says_no_result
 from perfmodel.formats.traces import transfer_list
 from perfmodel.formats.values import read_value
+from perfmodel.hardware.chip import PARAMETERS, Chip
+from perfmodel.operators.program import Workload
 from perfmodel.workloads.noc.flows import NocFlows
 
 FRAMEWORK, CASE = "framework", "case"

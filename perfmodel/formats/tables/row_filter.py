@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.formats.documents import as_text
 from perfmodel.formats.tables.table import column_name
 from perfmodel.formats.tables.typed_cells import written_out

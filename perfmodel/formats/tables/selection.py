@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.errors import InputError, refuse_unknown, unknown_name
+from perfmodel.core.errors import InputError, refuse_unknown, unknown_name
 from perfmodel.formats.documents import as_table, as_text
 from perfmodel.formats.tables import row_filter
 from perfmodel.formats.tables.input_columns import UNLIMITED

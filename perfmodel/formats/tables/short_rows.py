@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.tables.layout import holds_numbers, is_number
 from perfmodel.formats.tables.table import Table, listed_lines
 

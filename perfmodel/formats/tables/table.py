@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from perfmodel.components.fields import Flags, Index, Quantity, Spec
-from perfmodel.errors import InputError, all_faults, quoted
+from perfmodel.core.errors import InputError, all_faults, quoted
+from perfmodel.core.fields import Flags, Index, Quantity, Spec
 from perfmodel.formats.documents import as_text
 from perfmodel.formats.tables.number_marks import Ambiguous, counts_in_thousands
 from perfmodel.formats.tables.typed_cells import central_value, written_out

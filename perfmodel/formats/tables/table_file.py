@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.errors import InputError, located, quoted
+from perfmodel.core.errors import InputError, located, quoted
 from perfmodel.formats.documents import as_text, decoded, read_bytes
 from perfmodel.formats.tables.delimited_text import table_from_text
 from perfmodel.formats.tables.json_records import is_mostly_json, records_of, table_from_records

@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from typing import Any
 
-from perfmodel.errors import InputError, quoted, unknown_name
+from perfmodel.core.errors import InputError, quoted, unknown_name
 from perfmodel.formats.tables.layout import ROWS_SEARCHED, Row, find_header, table_from_rows
 from perfmodel.formats.tables.number_marks import with_plain_numbers
 from perfmodel.formats.tables.table import Table, check_size

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from perfmodel.components.floorplan import ETHERNET, Tile
-from perfmodel.errors import InputError, did_you_mean, located, quoted
+from perfmodel.core.errors import InputError, did_you_mean, located, quoted
 from perfmodel.formats.documents import decoded, find, read_bytes
 from perfmodel.workloads.noc.transfers import MECHANISMS, OPS, ROUTE_COLUMNS, Transfers
 

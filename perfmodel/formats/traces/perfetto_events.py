@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 
 LARGEST_TRACE_BYTES = 2**29
 _DEEPEST_TRACKS = 64

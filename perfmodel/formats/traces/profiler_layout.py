@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from perfmodel.engine.program import CommandKind
+from perfmodel.engine.commands import CommandKind
 
 HOST = CommandKind.HOST.value
 COMMANDS = tuple(kind.value for kind in CommandKind)

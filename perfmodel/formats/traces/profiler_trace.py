@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from perfmodel.errors import InputError, located
+from perfmodel.core.errors import InputError, located
 from perfmodel.formats.documents import read_bytes
 from perfmodel.formats.traces import profiler_layout as layout
 from perfmodel.formats.traces.perfetto_events import LARGEST_TRACE_BYTES, RawSlice, read_slices

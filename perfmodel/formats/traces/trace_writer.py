@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from perfmodel.engine.program import CommandKind
-from perfmodel.engine.unrolled import Span
+from perfmodel.engine.commands import CommandKind
+from perfmodel.engine.trace_spans import TraceSpan
 from perfmodel.formats.atomic import replacing
 from perfmodel.formats.documents import FORMAT_VERSION
 from perfmodel.formats.traces import profiler_layout as layout
@@ -17,7 +17,7 @@ Flow = tuple[int, int]
 """From one slice to another, by their places."""
 
 
-def slices_of(spans: Sequence[Span], dies: int, arguments: Mapping[str, Any]) -> tuple[list[Slice], list[Flow]]:
+def slices_of(spans: Sequence[TraceSpan], dies: int, arguments: Mapping[str, Any]) -> tuple[list[Slice], list[Flow]]:
     """A chip of several dies has Rebel100's layout, and one of a single die ATOM's flat one."""
     slices, flows, copies, numbers = list[Slice](), list[Flow](), list[range](), Counter[tuple[int, str]]()
     for span in spans:
@@ -60,7 +60,7 @@ def write_trace(slices: Sequence[Slice], flows: Sequence[Flow], path: Path) -> N
         temporary.write_bytes(trace.SerializeToString())
 
 
-def _calls(spans: Sequence[Span], dies: int, arguments: Mapping[str, Any]) -> Iterator[Slice]:
+def _calls(spans: Sequence[TraceSpan], dies: int, arguments: Mapping[str, Any]) -> Iterator[Slice]:
     extents: dict[tuple[int, int], tuple[int, int]] = {}
     for span in spans:
         for device in span.devices if span.kind != layout.HOST else ():
@@ -72,7 +72,7 @@ def _calls(spans: Sequence[Span], dies: int, arguments: Mapping[str, Any]) -> It
         yield Slice(f"Device {device}", None, track, f"{layout.DEVICE_WORKLOAD}_{call}", *extent, annotations)
 
 
-def _collectives(spans: Sequence[Span]) -> Iterator[Slice]:
+def _collectives(spans: Sequence[TraceSpan]) -> Iterator[Slice]:
     """The workload lasts until the synchronisation ends, and its command stream is the transfer."""
     for place, span in enumerate(spans):
         if span.kind == CommandKind.DEVICE_HDMA.value:

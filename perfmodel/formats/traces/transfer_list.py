@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.components.fields import Choice, Index, Quantity, Spec
-from perfmodel.errors import InputError, did_you_mean, located, quoted
+from perfmodel.core.errors import InputError, did_you_mean, located, quoted
+from perfmodel.core.fields import Choice, Index, Quantity, Spec
 from perfmodel.formats.tables.table import Table, checked_column
 from perfmodel.formats.tables.table_file import load_table
 from perfmodel.workloads.noc.transfers import MECHANISMS, OPS, Transfers

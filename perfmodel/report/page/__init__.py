@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.atomic import replacing
 from perfmodel.formats.documents import FORMAT_VERSION
 from perfmodel.report.page.fit_page import fit_page

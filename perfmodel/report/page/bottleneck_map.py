@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from perfmodel.engine.program import RESOURCES
-from perfmodel.errors import InputError, refuse_unknown
+from perfmodel.core.errors import InputError, refuse_unknown
+from perfmodel.engine.commands import RESOURCES
 from perfmodel.report import units
 from perfmodel.report.groups import grouped
 from perfmodel.report.page.parts import Section, chart, hover, layer, tooltip

@@ -5,7 +5,18 @@ from typing import Any
 
 from perfmodel.report import units
 from perfmodel.report.fit_summary import fit_findings, parameter_table, table_findings
-from perfmodel.report.page.parts import Chart, Page, Section, Table, chart, hover, layer, number_axis, short, tooltip
+from perfmodel.report.page.parts import (
+    Chart,
+    Page,
+    PageTable,
+    Section,
+    chart,
+    hover,
+    layer,
+    number_axis,
+    short,
+    tooltip,
+)
 
 DOTS = 4000
 """For all of a page's tables together."""
@@ -21,7 +32,7 @@ def fit_page(fits: Sequence[Mapping[str, Any]]) -> Page:
     for fit in fits:
         headers, rows = parameter_table(fit)
         text = [*fit_findings(fit), *fit["notes"]]
-        sections.append(Section(f"The parameters of {fit['chip']}", text, table=Table(headers, rows, " rr  ")))
+        sections.append(Section(f"The parameters of {fit['chip']}", text, table=PageTable(headers, rows, " rr  ")))
     return Page(f"Calibration of {', '.join(fit['chip'] for fit in fits)}", sections)
 
 

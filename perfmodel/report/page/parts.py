@@ -12,7 +12,7 @@ Chart = dict[str, Any]
 """A Vega-Lite specification."""
 
 
-class Table(NamedTuple):
+class PageTable(NamedTuple):
     headers: Sequence[str]
     rows: list[Any]
     align: str
@@ -24,7 +24,7 @@ class Section:
     heading: str
     text: Sequence[str] = ()
     charts: Mapping[str, Chart] = field(default_factory=dict)
-    table: Table | None = None
+    table: PageTable | None = None
 
 
 class Page(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 from perfmodel.report import units
 from perfmodel.report.page.bottleneck_map import map_section
 from perfmodel.report.page.front_chart import front_section
-from perfmodel.report.page.parts import Page, Section, Table, chart, hover, layer, number_axis, tooltip
+from perfmodel.report.page.parts import Page, PageTable, Section, chart, hover, layer, number_axis, tooltip
 from perfmodel.report.study_summary import best_designs, design_table, findings, what_was_done, why_they_win
 from perfmodel.report.terminal import input_lines
 from perfmodel.studies.results.stored_results import StoredStudy
@@ -19,7 +19,7 @@ def study_page(results: StoredStudy, axes: Sequence[str] | None) -> Page:
     if best_designs(summary):
         headers, rows = design_table(summary)
         text = ["The last column is the chip as it is.", *why_they_win(summary)]
-        sections.append(Section("The best designs", text, table=Table(headers, rows, " " + "r" * len(headers))))
+        sections.append(Section("The best designs", text, table=PageTable(headers, rows, " " + "r" * len(headers))))
         sections += [front_section(results), *_sensitivities(summary)]
     return Page(title, [*sections, map_section(results, axes), _assumptions(summary)])
 
@@ -67,5 +67,5 @@ def _assumptions(summary: Mapping[str, Any]) -> Section:
         for each in summary["assumptions"]
         for span in [" to ".join(map(units.number, each["range"]))]
     ]
-    table = Table(("Parameter", "Value", "Plausible range", "Source", "Note"), rows, " rr  ")
+    table = PageTable(("Parameter", "Value", "Plausible range", "Source", "Note"), rows, " rr  ")
     return Section("Assumptions", summary["notes"], table=table)

@@ -4,8 +4,8 @@ import graphlib
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from perfmodel.components.fields import Quantity, Spec
-from perfmodel.errors import InputError, all_faults, located, refuse_unknown
+from perfmodel.core.errors import InputError, all_faults, located, refuse_unknown
+from perfmodel.core.fields import Quantity, Spec
 from perfmodel.formats.documents import as_table
 from perfmodel.studies.designs.expression import Expression, parse
 from perfmodel.studies.designs.study_axes import flattened

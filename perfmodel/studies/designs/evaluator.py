@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.stages import Traced
 
-from perfmodel.components.numerics import computed_once
+from perfmodel.core.numerics import materialise
 from perfmodel.studies.designs.chunks import CPU_BLOCK_POINTS, compile_chunk, compiler_options
 from perfmodel.studies.designs.layout import RowLayout, Values, laid_out
 from perfmodel.studies.designs.space import FullGrid, Space
@@ -64,7 +64,7 @@ class Evaluator:
             return {name: outcome[name] for name in self._results}
 
         rows, of_row = self._rows.designs(origin, self._row_count), partial(self._layout.over_row, results)
-        stored = jax.tree.map(computed_once, rows)
+        stored = jax.tree.map(materialise, rows)
         if self._block_rows == self._row_count:
             return rows, jax.vmap(of_row, axis_size=self._row_count)(stored)
         return rows, jax.lax.map(of_row, stored, batch_size=self._block_rows if self._block_rows > 1 else None)

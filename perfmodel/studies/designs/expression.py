@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.components.numerics import larger, smaller
-from perfmodel.errors import InputError, quoted, unknown_name
+from perfmodel.core.errors import InputError, quoted, unknown_name
+from perfmodel.core.numerics import larger, smaller
 
 LONGEST_TEXT = 400
 _ROUNDING_SLACK = 4e-7

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from perfmodel.components.fields import Quantity
+from perfmodel.core.errors import InputError, located, quoted, refuse_unknown
+from perfmodel.core.fields import Quantity
 from perfmodel.engine.budget_metrics import BUDGET_METRICS
-from perfmodel.errors import InputError, located, quoted, refuse_unknown
 from perfmodel.formats.documents import as_table, as_text, dotted
 from perfmodel.formats.values import read_value
 from perfmodel.studies.designs.expression import Expression, parse

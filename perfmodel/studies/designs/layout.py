@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from jax.extend.core import Jaxpr, JaxprEqn, Var, jaxprs_in_params
 
-from perfmodel.components.numerics import computed_once
+from perfmodel.core.numerics import materialise
 from perfmodel.studies.designs.space import FullGrid
 
 Axes = frozenset[str]
@@ -64,7 +64,7 @@ class RowLayout:
         for place in (0, *range(len(self.apart), 0, -1)):
             mapped = jax.vmap(mapped, [0 if each == place else None for each in range(len(self.apart) + 1)])
         inputs = lanes.columns(), *(np.array(self.row.axes[path]) for path in self.apart)
-        return mapped(*jax.tree.map(lambda each: computed_once(jnp.asarray(each, float)), inputs))
+        return mapped(*jax.tree.map(lambda each: materialise(jnp.asarray(each, float)), inputs))
 
     def copy_in_order(self, results: np.ndarray, rows: np.ndarray) -> None:
         """Write the `results` of `over_row` for some rows into an array of rows x points, in the grid's order."""

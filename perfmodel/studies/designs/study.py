@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.chips.standards import within_standards
-from perfmodel.components.fields import specs
-from perfmodel.components.numerics import larger, largest
+from perfmodel.core.fields import specs
+from perfmodel.core.numerics import larger, largest
+from perfmodel.engine.commands import RESOURCES
 from perfmodel.engine.prediction import Prediction, longest_held, predict_trusted
-from perfmodel.engine.program import RESOURCES, Workload
+from perfmodel.hardware.chip import Chip
+from perfmodel.hardware.standards import within_standards
+from perfmodel.operators.program import Workload
 from perfmodel.studies.designs.derive_table import Derivation
 from perfmodel.studies.designs.expression import Expression, round_up
 from perfmodel.studies.designs.goal import Goal

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from perfmodel.components.fields import Choice, Quantity, Spec
-from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unknown
+from perfmodel.core.errors import InputError, all_faults, located, quoted, refuse_unknown
+from perfmodel.core.fields import Choice, Quantity, Spec
 from perfmodel.formats.documents import as_table, as_text
 from perfmodel.formats.values import read_value
 from perfmodel.studies.designs.space import MOST_STEPS, Axis, Span

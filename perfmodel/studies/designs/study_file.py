@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 import jax
 
-from perfmodel.chips.chip import PARAMETERS, Chip
-from perfmodel.components.fields import Choice, Quantity, Spec, specs
-from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unknown
+from perfmodel.core.errors import InputError, all_faults, located, quoted, refuse_unknown
+from perfmodel.core.fields import Choice, Quantity, Spec, specs
 from perfmodel.formats.arguments import arguments_to_rebuild, build_workload, read_arguments, workload_kind
 from perfmodel.formats.chips.chip_file import load_chip_from
 from perfmodel.formats.documents import PathLike, as_table, dotted, find, read_toml, shipped
 from perfmodel.formats.migrations import migrate, retired_in, with_retired
 from perfmodel.formats.values import SEED, read_value, read_values
+from perfmodel.hardware.chip import PARAMETERS, Chip
+from perfmodel.operators.program import Workload
 from perfmodel.studies.designs.derive_table import Derivation, in_order, read_derivations
 from perfmodel.studies.designs.goal_table import read_goal
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX, some_values

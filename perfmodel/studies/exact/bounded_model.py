@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.studies.designs.evaluator import Columns
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.study import Variant

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.components.fields import Quantity
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.fields import Quantity
+from perfmodel.core.presentable import Presentable
 from perfmodel.formats.documents import PathLike
 from perfmodel.formats.values import read_value
-from perfmodel.presentable import Presentable
 from perfmodel.studies.designs.evaluator import Columns, joined, rows_of, usable_cores
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.space import FullGrid

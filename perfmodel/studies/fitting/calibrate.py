@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from perfmodel.chips.chip import Chip, origin_of
-from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.interrupts import interruptible
 from perfmodel.formats.chips.chip_file import ChipLike, as_chip
 from perfmodel.formats.documents import PathLike
-from perfmodel.interrupts import interruptible
+from perfmodel.hardware.chip import Chip, origin_of
+from perfmodel.operators.program import Workload
+from perfmodel.studies.fitting.multistart import Progress
 from perfmodel.studies.fitting.recipe_file import load_recipe, single_recipe
-from perfmodel.studies.fitting.run import Calibration, run_recipe
-from perfmodel.studies.fitting.solver import Progress
+from perfmodel.studies.fitting.recipe_runner import Calibration, run_recipe
 
 
 @interruptible()

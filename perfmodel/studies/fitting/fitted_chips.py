@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.chips.chip import QUANTITIES, Chip, figures_of, origin_of, with_origin
-from perfmodel.chips.fit_record import FitRecord, Span, TableRecord, with_profile
-from perfmodel.chips.model_version import MODEL_VERSION
-from perfmodel.chips.origin import Figure, Profile
-from perfmodel.chips.software import WORK_KINDS, work_kind_of
+from perfmodel.core.fit_record import FitRecord, Span, TableRecord, with_profile
+from perfmodel.core.model_version import MODEL_VERSION
 from perfmodel.formats.chips.profile_file import settled_profiles, software_figures
-from perfmodel.studies.fitting.unknowns import Unknown
+from perfmodel.hardware.chip import QUANTITIES, Chip, figures_of, origin_of, with_origin
+from perfmodel.hardware.origin import Profile, SourcedValue
+from perfmodel.software.terms import WORK_KINDS, work_kind_of
+from perfmodel.studies.fitting.unknowns import FreeParameter
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class FittedParameter:
 
 @dataclass(frozen=True)
 class Estimate:
-    unknown: Unknown
+    unknown: FreeParameter
     fitted: FittedParameter
     measured_on: tuple[str, ...]
     tables: tuple[str, ...]
@@ -131,11 +131,13 @@ def _superseded(old: TableRecord, fit: FitRecord) -> bool:
     )
 
 
-def _figure(chip: str, estimate: Estimate, earlier: Figure | None) -> Figure:
+def _figure(chip: str, estimate: Estimate, earlier: SourcedValue | None) -> SourcedValue:
     """A borrowed value keeps the chip's own plausible range, as other chips cannot show how well it carries."""
     fitted = estimate.fitted
     note = f"fitted on {', '.join(estimate.measured_on)}"
     if chip in estimate.measured_on:
-        return Figure(fitted.value, "fitted", (fitted.low, fitted.high), f"{note} to {', '.join(estimate.tables)}")
+        return SourcedValue(
+            fitted.value, "fitted", (fitted.low, fitted.high), f"{note} to {', '.join(estimate.tables)}"
+        )
     ends = [fitted.low, fitted.high, *(earlier.range if earlier and earlier.range else ())]
-    return Figure(fitted.value, "fitted", (min(ends), max(ends)), f"{note}; not measured on this chip")
+    return SourcedValue(fitted.value, "fitted", (min(ends), max(ends)), f"{note}; not measured on this chip")

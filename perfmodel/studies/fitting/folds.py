@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.errors import InputError, located, refuse_unknown
+from perfmodel.core.errors import InputError, located, refuse_unknown
 from perfmodel.formats.tables.measurements import Measurements
 from perfmodel.formats.tables.row_filter import comparable
 from perfmodel.studies.fitting.recipe import Dataset, Settings

@@ -17,8 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.studies.fitting.unknowns import Coordinates, Unknown
+from perfmodel.hardware.chip import Chip
+from perfmodel.studies.fitting.unknowns import Coordinates, FreeParameter
 from perfmodel.studies.validation.batches import MOST_STEPS_OF_A_ROW, Batch, Rows, compare_row, one_row
 from perfmodel.tape.function import Taped
 
@@ -61,7 +61,7 @@ class Linearised(NamedTuple):
     """Of the first lane only: unknowns by rows."""
 
 
-def terms_of(batches: Sequence[tuple[str, Batch]], unknowns: Sequence[Unknown]) -> list[Term]:
+def terms_of(batches: Sequence[tuple[str, Batch]], unknowns: Sequence[FreeParameter]) -> list[Term]:
     terms = []
     for chip, batch in batches:
         acting = {each.path: slot for slot, each in enumerate(unknowns) if each.acts_on(chip, batch)}

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.chips.chip import Chip, origin_of
-from perfmodel.chips.software import work_kind_of
-from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.hardware.chip import Chip, origin_of
+from perfmodel.operators.program import Workload
+from perfmodel.software.terms import work_kind_of
 from perfmodel.studies.designs.study import Study
 from perfmodel.studies.fitting.sensitivity import ends_of, slopes_of
-from perfmodel.studies.fitting.unknowns import Unknown
+from perfmodel.studies.fitting.unknowns import FreeParameter
 from perfmodel.studies.search.optimize import run_optimize
 from perfmodel.studies.sweep.run import run_sweep
 from perfmodel.studies.whatif.variants import log_times_of
@@ -21,12 +21,12 @@ from perfmodel.studies.whatif.variants import log_times_of
 SEARCH_EVALUATIONS = 4000
 
 
-def workload_slopes(chip: Chip, workload: Workload, unknowns: Sequence[Unknown]) -> np.ndarray:
+def workload_slopes(chip: Chip, workload: Workload, unknowns: Sequence[FreeParameter]) -> np.ndarray:
     """Return one row, for the logarithm of the workload's time."""
     return slopes_of(_in_use(chip, unknowns), partial(log_times_of, chip, workload))[None]
 
 
-def study_slopes(study: Study, unknowns: Sequence[Unknown]) -> np.ndarray:
+def study_slopes(study: Study, unknowns: Sequence[FreeParameter]) -> np.ndarray:
     """Return a row for the logarithm of the winner's first objective, and one for its ratio to each rival's."""
     designs, metric = _best_designs(study), study.goal.objectives[0].metric
     decided = {*study.axes, *study.derived}
@@ -59,7 +59,7 @@ def _best_designs(study: Study) -> list[dict[str, Any]]:
     return designs
 
 
-def _in_use(chip: Chip, unknowns: Sequence[Unknown]) -> list[Unknown | None]:
+def _in_use(chip: Chip, unknowns: Sequence[FreeParameter]) -> list[FreeParameter | None]:
     """A term of a profile that the question does not run under has no effect on its answer."""
     origin, present = origin_of(chip), chip.parameters()
     profiles = {each.path: (kind := work_kind_of(each.path)) and origin.software(kind) for each in unknowns}

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perfmodel.chips.chip import Chip
-from perfmodel.components.fields import Quantity
+from perfmodel.core.fields import Quantity
 from perfmodel.formats.tables.measurements import Measurements
 from perfmodel.formats.values import SEED
+from perfmodel.hardware.chip import Chip
 
 SETTINGS = {
     "seed": SEED,

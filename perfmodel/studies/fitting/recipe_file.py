@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from perfmodel.chips.chip import PARAMETERS, QUANTITIES, Chip
-from perfmodel.errors import InputError, all_faults, located, quoted, refuse_unknown
+from perfmodel.core.errors import InputError, all_faults, located, quoted, refuse_unknown
 from perfmodel.formats.arguments import workload_kind
 from perfmodel.formats.chips.chip_file import load_chip_from
 from perfmodel.formats.chips.profile_file import chip_running, copied_profile, read_profile, with_software
@@ -16,6 +15,7 @@ from perfmodel.formats.migrations import migrate, retired_in, with_retired
 from perfmodel.formats.tables.measurements import Selection, load_measurements
 from perfmodel.formats.tables.table import column_name
 from perfmodel.formats.values import read_values
+from perfmodel.hardware.chip import PARAMETERS, QUANTITIES, Chip
 from perfmodel.studies.fitting.recipe import SETTINGS, Dataset, Free, Recipe, Settings
 
 _CHIP_KEYS = ("start", "set", "free", "out", "keep_defaults")

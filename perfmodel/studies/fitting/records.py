@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 
-from perfmodel.chips.chip import QUANTITIES
-from perfmodel.chips.fit_record import Span, TableRecord
-from perfmodel.chips.likeness import traits
-from perfmodel.components.fields import plain_number
+from perfmodel.core.fields import plain_number
+from perfmodel.core.fit_record import Span, TableRecord
+from perfmodel.hardware.chip import QUANTITIES
+from perfmodel.hardware.chip_distance import traits
 from perfmodel.studies.fitting import uncertainty
 from perfmodel.studies.fitting.table_fit import FEWEST_ROWS_FOR_OWN_SCATTER, TableFit
 from perfmodel.studies.validation.batches import Batch, blocks_of, choices_of, compare, numbers_of

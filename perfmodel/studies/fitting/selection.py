@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.studies.fitting.experiment_design import ROW_NOISE
 from perfmodel.studies.fitting.recipe import Free, Recipe
-from perfmodel.studies.fitting.run_design import ROW_NOISE
 from perfmodel.studies.fitting.sensitivity import batch_slopes, uncertain_paths
 from perfmodel.studies.fitting.table_fit import TableFit
-from perfmodel.studies.fitting.unknowns import Unknown, unknowns_of
+from perfmodel.studies.fitting.unknowns import FreeParameter, unknowns_of
 from perfmodel.studies.validation.batches import BLOCK_ROWS, Batch, blocks_of
 
 MOST_INDEPENDENT_ROWS = 200
@@ -25,7 +25,7 @@ SPARE_ROWS, MOST_UNKNOWNS = 2, 24
 _NO_EFFECT = 1e-3
 
 
-def uncertain_unknowns(recipe: Recipe, batches: Sequence[tuple[str, Batch]]) -> list[Unknown]:
+def uncertain_unknowns(recipe: Recipe, batches: Sequence[tuple[str, Batch]]) -> list[FreeParameter]:
     paths = {name: uncertain_paths([batch for owner, batch in batches if owner == name]) for name in recipe.chips}
     free = tuple(Free(path, (name,)) for name, own in paths.items() for path in own)
     return [
@@ -34,7 +34,7 @@ def uncertain_unknowns(recipe: Recipe, batches: Sequence[tuple[str, Batch]]) -> 
     ]
 
 
-def chosen_unknowns(recipe: Recipe, tables: Sequence[TableFit]) -> tuple[list[Unknown], dict[str, str]]:
+def chosen_unknowns(recipe: Recipe, tables: Sequence[TableFit]) -> tuple[list[FreeParameter], dict[str, str]]:
     """Return the unknowns that the rows determine, and for each other one that they depend on, why it is kept.
 
     The columns of the Jacobian are scaled to prior width / row noise. As in a QR factorisation with pivoting, the

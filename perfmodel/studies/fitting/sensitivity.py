@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from perfmodel.chips.budget import is_budget
-from perfmodel.chips.chip import QUANTITIES, figures_of
-from perfmodel.chips.fit_record import ELECTRICAL
-from perfmodel.chips.origin import LEFT_OUT
-from perfmodel.chips.software import work_kind_of
-from perfmodel.studies.fitting.unknowns import Unknown
+from perfmodel.core.fit_record import ELECTRICAL
+from perfmodel.hardware.budget import is_budget
+from perfmodel.hardware.chip import QUANTITIES, figures_of
+from perfmodel.hardware.origin import LEFT_OUT
+from perfmodel.software.terms import work_kind_of
+from perfmodel.studies.fitting.unknowns import FreeParameter
 from perfmodel.studies.validation.batches import Batch
 from perfmodel.studies.whatif.interval import LogTimes
 
@@ -39,14 +39,14 @@ def uncertain_paths(batches: Sequence[Batch]) -> list[str]:
     return list(paths)
 
 
-def ends_of(unknown: Unknown) -> tuple[float, float, float]:
+def ends_of(unknown: FreeParameter) -> tuple[float, float, float]:
     """Return values about one prior width below and above the start, and the distance between their logarithms."""
     start, step = unknown.log(unknown.start.value), min(unknown.prior_width, LONGEST_STEP)
     low, high = unknown.value(start - step), unknown.value(start + step)
     return low, high, unknown.log(high) - unknown.log(low)
 
 
-def slopes_of(unknowns: Sequence[Unknown | None], log_values: LogTimes) -> np.ndarray:
+def slopes_of(unknowns: Sequence[FreeParameter | None], log_values: LogTimes) -> np.ndarray:
     """Return the Jacobian d `log_values` / d ln parameter, with a column for each unknown, and zeros for a None.
 
     Each slope is a central difference across the prior. Unlike the derivative at one point, it notices a resource that
@@ -60,7 +60,7 @@ def slopes_of(unknowns: Sequence[Unknown | None], log_values: LogTimes) -> np.nd
     return slopes
 
 
-def batch_slopes(owner: str, batch: Batch, unknowns: Sequence[Unknown]) -> np.ndarray:
+def batch_slopes(owner: str, batch: Batch, unknowns: Sequence[FreeParameter]) -> np.ndarray:
     """Return rows by unknowns, for a batch of the chip named `owner`."""
     acting = [each if each.acts_on(owner, batch) else None for each in unknowns]
     return slopes_of(acting, batch.log_ratios)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.chips.chip import Chip, origin_of
-from perfmodel.chips.fit_record import with_profile
-from perfmodel.components.fields import Quantity
-from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.fields import Quantity
+from perfmodel.core.fit_record import with_profile
+from perfmodel.core.interrupts import interruptible
+from perfmodel.core.presentable import Presentable
 from perfmodel.formats.arguments import as_workload, workload_kind
 from perfmodel.formats.atomic import check_writable
 from perfmodel.formats.chips.chip_file import ChipLike, as_chip
@@ -21,16 +21,16 @@ from perfmodel.formats.documents import PathLike
 from perfmodel.formats.tables.measurements import Measurements, Selection, load_measurements
 from perfmodel.formats.tables.table_writer import write_rows
 from perfmodel.formats.values import read_value
-from perfmodel.interrupts import interruptible
-from perfmodel.presentable import Presentable
+from perfmodel.hardware.chip import Chip, origin_of
+from perfmodel.operators.program import Workload
 from perfmodel.studies.designs.study_file import load_study
+from perfmodel.studies.fitting.experiment_design import Picked, picked_runs
 from perfmodel.studies.fitting.questions import study_slopes, workload_slopes
 from perfmodel.studies.fitting.recipe import Recipe
-from perfmodel.studies.fitting.run_design import Picked, picked_runs
 from perfmodel.studies.fitting.selection import uncertain_unknowns
 from perfmodel.studies.fitting.sensitivity import batch_slopes
 from perfmodel.studies.fitting.uncertainty import has_effect
-from perfmodel.studies.fitting.unknowns import Unknown
+from perfmodel.studies.fitting.unknowns import FreeParameter
 from perfmodel.studies.validation.batches import batches_of, compare, runnable_rows
 from perfmodel.studies.whatif.interval import Z_90
 
@@ -154,7 +154,7 @@ def _places(data: Measurements) -> np.ndarray:
     return np.column_stack([np.zeros(len(data.measured)), *logs, *choices])
 
 
-def _covariance(chip: Chip, unknowns: Sequence[Unknown]) -> np.ndarray:
+def _covariance(chip: Chip, unknowns: Sequence[FreeParameter]) -> np.ndarray:
     """Of the logarithms. A fitted parameter has that of its latest fit, and any other its prior's."""
     factor = np.diag([each.prior_width for each in unknowns])
     open_places = {

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.chips.chip import QUANTITIES
+from perfmodel.hardware.chip import QUANTITIES
 from perfmodel.studies.fitting.loss import OUTLIER_SCALE
-from perfmodel.studies.fitting.unknowns import Unknown
+from perfmodel.studies.fitting.unknowns import FreeParameter
 
 Z_99 = 2.576
 LEAST_NOISE = 0.005
@@ -55,7 +55,7 @@ def information(table: Evidence, unknowns_per_row: float) -> np.ndarray:
     return table.slopes.T @ table.slopes * (1 - unknowns_per_row) / (variance * design_effect)
 
 
-def covariance(data_information: np.ndarray, unknowns: Sequence[Unknown]) -> np.ndarray:
+def covariance(data_information: np.ndarray, unknowns: Sequence[FreeParameter]) -> np.ndarray:
     return np.linalg.inv(data_information + np.diag([each.prior_width**-2 for each in unknowns]))
 
 
@@ -63,7 +63,7 @@ def has_effect(slopes: np.ndarray) -> np.ndarray:
     return np.abs(slopes).max(axis=0, initial=0) > NO_EFFECT
 
 
-def on_bound(unknown: Unknown, value: float) -> bool:
+def on_bound(unknown: FreeParameter, value: float) -> bool:
     spec = QUANTITIES[unknown.path]
     return (
         value < unknown.offset / 10
@@ -71,7 +71,7 @@ def on_bound(unknown: Unknown, value: float) -> bool:
     )
 
 
-def diagnosed(data_information: np.ndarray, unknowns: Sequence[Unknown]) -> tuple[list[str], list[TradeOff]]:
+def diagnosed(data_information: np.ndarray, unknowns: Sequence[FreeParameter]) -> tuple[list[str], list[TradeOff]]:
     """The unknowns that the data alone leave open, and the pairs that trade off."""
     spread = np.linalg.inv(data_information + np.eye(len(unknowns)) / _VAGUE_WIDTH**2)
     widths, strengths = np.sqrt(np.diag(spread)), np.sqrt(np.diag(data_information))

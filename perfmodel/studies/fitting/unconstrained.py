@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from perfmodel.chips.chip import QUANTITIES, Chip
-from perfmodel.chips.fit_record import log_offset
-from perfmodel.errors import InputError, quoted, refuse_unknown
+from perfmodel.core.errors import InputError, quoted, refuse_unknown
+from perfmodel.core.fit_record import log_offset
 from perfmodel.formats.chips.chip_file import as_chip
+from perfmodel.hardware.chip import QUANTITIES, Chip
 
 _NEAREST_TO_A_BOUND = 0.99
 """A value on a bound moves inside, to where it has a slope."""

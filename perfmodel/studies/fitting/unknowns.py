@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import QUANTITIES, figures_of, origin_of
-from perfmodel.chips.fit_record import log_offset, with_profile
-from perfmodel.chips.origin import Figure
-from perfmodel.chips.software import work_kind_of
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.fit_record import log_offset, with_profile
+from perfmodel.hardware.chip import QUANTITIES, figures_of, origin_of
+from perfmodel.hardware.origin import SourcedValue
+from perfmodel.software.terms import work_kind_of
 from perfmodel.studies.fitting.recipe import Recipe
 from perfmodel.studies.validation.batches import Batch
 from perfmodel.studies.whatif.interval import Z_90
@@ -27,13 +27,13 @@ NARROWEST_PRIOR = 0.02
 
 
 @dataclass(frozen=True)
-class Unknown:
+class FreeParameter:
     label: str
     """The path, with CHIP: before and @PROFILE after it where the fit needs them to tell its unknowns apart."""
     path: str
     chips: tuple[str, ...]
     profile: str | None
-    start: Figure
+    start: SourcedValue
     least_width: float = NARROWEST_PRIOR
 
     @property
@@ -60,7 +60,7 @@ class Unknown:
         return chip in self.chips and (self.profile is None or (same_work and self.profile == batch.software))
 
 
-def unknowns_of(recipe: Recipe, batches: Sequence[tuple[str, Batch]]) -> list[Unknown]:
+def unknowns_of(recipe: Recipe, batches: Sequence[tuple[str, Batch]]) -> list[FreeParameter]:
     """`batches` pairs each batch with its chip's name. A shared unknown starts where its first chip has it."""
     found = []
     for free in recipe.free:
@@ -75,7 +75,7 @@ def unknowns_of(recipe: Recipe, batches: Sequence[tuple[str, Batch]]) -> list[Un
         starts = dict(reversed(running.items())) or {kind and origin_of(first).software(kind): first}
         prefix = "" if len(free.chips) == len(recipe.chips) else "+".join(free.chips) + ":"
         found += [
-            Unknown(
+            FreeParameter(
                 prefix + with_profile(free.path, profile if len(starts) > 1 else None),
                 free.path, free.chips, profile, figures_of(chip)[free.path],
             )
@@ -103,7 +103,7 @@ class Coordinates(NamedTuple):
         return jnp.maximum(jnp.exp(self.logs(position)) - self.offset, 0)
 
 
-def coordinates_of(unknowns: Sequence[Unknown]) -> Coordinates:
+def coordinates_of(unknowns: Sequence[FreeParameter]) -> Coordinates:
     """A start on a bound moves 1% inside, where it has a slope."""
     low, high = (
         np.array([each.log(getattr(QUANTITIES[each.path], end)) for each in unknowns]) for end in ("low", "high")

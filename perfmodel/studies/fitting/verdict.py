@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from perfmodel.chips.chip import QUANTITIES
+from perfmodel.hardware.chip import QUANTITIES
 from perfmodel.studies.fitting.fitted_chips import Estimate
 from perfmodel.studies.fitting.uncertainty import on_bound
 from perfmodel.studies.validation.errors_by_row import Validation

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.engine.program import RESOURCES
-from perfmodel.errors import InputError, refuse_unknown
+from perfmodel.core.errors import InputError, refuse_unknown
+from perfmodel.engine.commands import RESOURCES
 from perfmodel.formats.documents import FORMAT_VERSION
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import filelock
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.documents import PathLike
 
 LOCK = ".perfmodel.lock"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.studies.results.design_table import read_designs, write_designs
 from perfmodel.studies.results.folder_lock import reporting_errors
 from perfmodel.studies.results.tally import TABLES, Tally

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from perfmodel.chips.chip import origin_of
+from perfmodel.hardware.chip import origin_of
 from perfmodel.studies.designs.study import Study
 from perfmodel.studies.results.shortlist import BUDGETS, LEAST_SAVING
 from perfmodel.studies.results.single_designs import SingleDesigns

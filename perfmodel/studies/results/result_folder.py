@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from perfmodel.chips.model_version import MODEL_VERSION, UNSTATED_MODEL_VERSION
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.model_version import MODEL_VERSION, UNSTATED_MODEL_VERSION
 from perfmodel.formats.atomic import staged
 from perfmodel.formats.documents import FORMAT_VERSION
 from perfmodel.studies.results.design_table import write_designs

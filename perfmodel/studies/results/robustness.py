@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.chips.chip import QUANTITIES, Chip, figures_of, origin_of
-from perfmodel.chips.design_choices import DESIGN_CHOICES
-from perfmodel.chips.die_area import die_area_mm2
-from perfmodel.chips.fit_record import log_offset
-from perfmodel.chips.origin import SET_BY_USER, Figure
+from perfmodel.core.fit_record import log_offset
+from perfmodel.hardware.chip import QUANTITIES, Chip, figures_of, origin_of
+from perfmodel.hardware.design_choices import DESIGN_CHOICES
+from perfmodel.hardware.die_area import die_area_mm2
+from perfmodel.hardware.origin import SET_BY_USER, SourcedValue
 from perfmodel.studies.designs.evaluator import Columns
 from perfmodel.studies.designs.study import VERDICTS, Study
 from perfmodel.tape.function import Taped
@@ -98,7 +98,7 @@ def parameter_draws(chip: Chip, fixed: set[str]) -> Columns:
     return _held_to_the_known_die(chip, figures, within_bounds)
 
 
-def _held_to_the_known_die(chip: Chip, figures: Mapping[str, Figure], drawn: Columns) -> Columns:
+def _held_to_the_known_die(chip: Chip, figures: Mapping[str, SourcedValue], drawn: Columns) -> Columns:
     """Where the chip's own die is known, each draw's prices of area are scaled so that it keeps that area."""
     prices = [path for path in drawn if path.startswith("area.") and "_mm2" in path]
     changed = any(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.chips.chip import PARAMETERS, figures_of
-from perfmodel.components.fields import plain_number
+from perfmodel.core.fields import plain_number
+from perfmodel.hardware.chip import PARAMETERS, figures_of
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX, Axis, Span, some_values
 from perfmodel.studies.designs.study import Study, Variant

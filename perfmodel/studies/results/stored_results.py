@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfmodel.errors import InputError, located
+from perfmodel.core.errors import InputError, located
 from perfmodel.formats.documents import PathLike, as_table, read_json
 from perfmodel.formats.migrations import migrate
 from perfmodel.studies.results.design_table import read_designs

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.chips.buildability import unbuildable
-from perfmodel.chips.chip import Chip, figures_of
-from perfmodel.chips.design_choices import PROPERTIES
-from perfmodel.chips.model_version import MODEL_VERSION
-from perfmodel.chips.software import work_kind_of
-from perfmodel.chips.standards import outside_standards
-from perfmodel.components.fields import specs
-from perfmodel.engine.program import Workload
+from perfmodel.core.fields import specs
+from perfmodel.core.model_version import MODEL_VERSION
 from perfmodel.formats.arguments import arguments_of
+from perfmodel.hardware.buildability import unbuildable
+from perfmodel.hardware.chip import Chip, figures_of
+from perfmodel.hardware.design_choices import PROPERTIES
+from perfmodel.hardware.standards import outside_standards
+from perfmodel.operators.program import Workload
+from perfmodel.software.terms import work_kind_of
 from perfmodel.studies.designs.goal_table import describe_goal
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX, Axis, Span, some_values
 from perfmodel.studies.designs.study import Job, Study

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfmodel.components.fields import plain_number
-from perfmodel.engine.program import RESOURCES
+from perfmodel.core.fields import plain_number
+from perfmodel.engine.commands import RESOURCES
 from perfmodel.studies.designs.evaluator import Columns, joined, rows_of
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.study import Study

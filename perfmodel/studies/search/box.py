@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.standards import Offer
+from perfmodel.hardware.standards import Offer
 from perfmodel.studies.designs.space import Axis, Span
 
 _MOST_KNOTS = 64

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.components.fields import plain_number
+from perfmodel.core.fields import plain_number
 from perfmodel.studies.designs.evaluator import Columns
 from perfmodel.studies.designs.goal import Goal
 

@@ -8,8 +8,8 @@ import numpy as np
 import optax
 from jax import Array
 
-from perfmodel.chips.figures import memory_capacity_bytes
-from perfmodel.components.numerics import larger
+from perfmodel.core.numerics import larger
+from perfmodel.hardware.totals import memory_capacity_bytes
 from perfmodel.studies.designs.evaluator import Columns, joined
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.study import VERDICTS, Study

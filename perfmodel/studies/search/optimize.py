@@ -8,13 +8,13 @@ from typing import Any, Literal, overload
 import jax
 import numpy as np
 
-from perfmodel.chips.standards import offers
-from perfmodel.components.fields import Quantity
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.fields import Quantity
+from perfmodel.core.interrupts import interruptible
+from perfmodel.core.presentable import Presentable
 from perfmodel.formats.documents import PathLike
 from perfmodel.formats.values import SEED, read_value
-from perfmodel.interrupts import interruptible
-from perfmodel.presentable import Presentable
+from perfmodel.hardware.standards import offers
 from perfmodel.studies.designs.evaluator import Columns, joined, rows_of
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.designs.study import Study

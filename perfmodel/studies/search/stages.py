@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from perfmodel.chips.standards import Offer
+from perfmodel.hardware.standards import Offer
 from perfmodel.studies.designs.goal import Goal
 from perfmodel.studies.search import scores
 from perfmodel.studies.search.box import Box

@@ -12,11 +12,11 @@ from contextlib import ExitStack, suppress
 from functools import lru_cache, partial
 from typing import Any
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.formats.plugins import REGISTERED, adopt
 from perfmodel.studies.designs.evaluator import usable_cores
 from perfmodel.studies.sweep.part_runner import Done, PartRunner
-from perfmodel.studies.sweep.parts import Part
+from perfmodel.studies.sweep.parts import SweepPart
 
 PARTS_AHEAD = 4
 """For each worker thread."""
@@ -32,7 +32,7 @@ class Threads:
 
     workers = 1
 
-    def run(self, runner: PartRunner, parts: Iterable[Part]) -> Generator[Done, None, None]:
+    def run(self, runner: PartRunner, parts: Iterable[SweepPart]) -> Generator[Done, None, None]:
         parts, cores = iter(parts), usable_cores()
         first = list(itertools.islice(parts, min(cores, MOST_LOCAL_PARTS)))
         self.workers = max(len(first), 1)
@@ -60,7 +60,7 @@ class Cluster:
         """The most threads that the cluster has had."""
         self._next_count_s, self._said_waiting = 0.0, False
 
-    def run(self, runner: PartRunner, parts: Iterable[Part]) -> Generator[Done, None, None]:
+    def run(self, runner: PartRunner, parts: Iterable[SweepPart]) -> Generator[Done, None, None]:
         """In the parts' order. The runner travels with every part, so that a worker's death loses no input."""
         packed = _packed(runner)
         with ExitStack() as stack:
@@ -133,5 +133,5 @@ def _unpacked(packed: bytes) -> PartRunner:
     return runner
 
 
-def _run_part(packed: bytes, part: Part) -> Done:
+def _run_part(packed: bytes, part: SweepPart) -> Done:
     return _unpacked(packed)(part)

@@ -9,13 +9,13 @@ import numpy as np
 from perfmodel.studies.designs.evaluator import Evaluator
 from perfmodel.studies.results.part_store import PartStore
 from perfmodel.studies.results.tally import SAMPLE_POINTS, Tally, tally_of
-from perfmodel.studies.sweep.parts import Part, Plan
+from perfmodel.studies.sweep.parts import SweepPart, SweepPlan
 
 _COMPILING = threading.Lock()
 
 
 class Done(NamedTuple):
-    part: Part
+    part: SweepPart
     tally: Tally
     compile_s: float = 0.0
     evaluate_s: float = 0.0
@@ -25,11 +25,11 @@ class Done(NamedTuple):
 class PartRunner:
     """Several threads may call it. It keeps the last two variants' compiled models, as parts come nearly in order."""
 
-    def __init__(self, plan: Plan, store: PartStore | None) -> None:
+    def __init__(self, plan: SweepPlan, store: PartStore | None) -> None:
         self._plan, self._store = plan, store
         self._evaluators: dict[int, Evaluator] = {}
 
-    def __call__(self, part: Part, threads: int = 1, stop: threading.Event | None = None) -> Done:
+    def __call__(self, part: SweepPart, threads: int = 1, stop: threading.Event | None = None) -> Done:
         study, started = self._plan.study, time.perf_counter()
         evaluator = self._evaluator(part.variant)
         compiled = time.perf_counter()
@@ -48,7 +48,7 @@ class PartRunner:
                 self._evaluators[variant] = Evaluator(study.variants[variant], self._plan.space, study.metrics)
             return self._evaluators[variant]
 
-    def _sampled(self, part: Part) -> np.ndarray:
+    def _sampled(self, part: SweepPart) -> np.ndarray:
         """One at random from each of some equal stretches. They are the same whoever evaluates the part."""
         draw = np.random.default_rng(part.number)
         size = min(part.points, int(part.points * SAMPLE_POINTS / self._plan.points + draw.random()))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from perfmodel.errors import InputError, located
+from perfmodel.core.errors import InputError, located
 from perfmodel.studies.designs.chunks import CPU_CHUNK_POINTS
 from perfmodel.studies.designs.space import MOST_STEPS, Axis, FullGrid, Sample, Space, Span
 from perfmodel.studies.designs.study import Study
@@ -13,7 +13,7 @@ from perfmodel.studies.designs.study import Study
 PART_POINTS = 2**20
 
 
-class Part(NamedTuple):
+class SweepPart(NamedTuple):
     number: int
     variant: int
     first_index: int
@@ -21,7 +21,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     """Variants follow one another. A sample is shared evenly between them, and each takes its first points."""
 
     study: Study
@@ -40,12 +40,12 @@ class Plan:
         whole = row_points * (CPU_CHUNK_POINTS // row_points)
         return most - most % whole if most >= 4 * whole else most
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[SweepPart]:
         number = 0
         for variant in range(len(self.study.variants)):
             points = self._points_of(variant)
             for first in range(0, points, self.part_points):
-                yield Part(number, variant, first, min(self.part_points, points - first))
+                yield SweepPart(number, variant, first, min(self.part_points, points - first))
                 number += 1
 
     def _points_of(self, variant: int) -> int:
@@ -53,14 +53,14 @@ class Plan:
         return each + (variant < rest)
 
 
-def plan_of(study: Study) -> Plan:
+def plan_of(study: Study) -> SweepPlan:
     variants = len(study.variants)
     if study.sample is not None:
         points, seed = study.sample
-        return Plan(study, Sample(dict(study.axes), math.ceil(points / variants), seed), points)
+        return SweepPlan(study, Sample(dict(study.axes), math.ceil(points / variants), seed), points)
     with located(f"{study.place}: [vary]"):
         grid = FullGrid({path: _grid_values(path, axis, study.steps.get(path)) for path, axis in study.axes.items()})
-    return Plan(study, grid, variants * grid.points)
+    return SweepPlan(study, grid, variants * grid.points)
 
 
 def _grid_values(path: str, axis: Axis, steps: int | None) -> tuple[float, ...]:

@@ -7,11 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.interrupts import interruptible
+from perfmodel.core.presentable import Presentable
 from perfmodel.formats.documents import PathLike
 from perfmodel.formats.plugins import REGISTERED
-from perfmodel.interrupts import interruptible
-from perfmodel.presentable import Presentable
 from perfmodel.studies.designs.evaluator import Columns, joined
 from perfmodel.studies.designs.study import Study
 from perfmodel.studies.designs.study_file import load_study
@@ -25,7 +25,7 @@ from perfmodel.studies.results.summary import describe_study, study_context
 from perfmodel.studies.results.tally import BEST_KEPT, LARGEST_FRONT, Tally, listed_front, merged
 from perfmodel.studies.sweep.cluster import Cluster, Threads
 from perfmodel.studies.sweep.part_runner import Done, PartRunner
-from perfmodel.studies.sweep.parts import Plan, plan_of
+from perfmodel.studies.sweep.parts import SweepPlan, plan_of
 
 MOST_POINTS = 10**12
 USUAL_POINTS_PER_S = 2e6
@@ -145,7 +145,7 @@ def run_sweep(
     return result, summary
 
 
-def with_confidence(plan: Plan, draws: Draws) -> Plan:
+def with_confidence(plan: SweepPlan, draws: Draws) -> SweepPlan:
     """Return the plan with its limits tightened, if its goal asks for a confidence."""
     if plan.study.goal.confidence is None:
         return plan
@@ -161,7 +161,7 @@ def advice_on_length(study: Study) -> str:
     return f"This sweep of {points:,} designs may take {points / USUAL_POINTS_PER_S / 60:,.0f} minutes. {_EXACT}"
 
 
-def _pilot(plan: Plan) -> Columns:
+def _pilot(plan: SweepPlan) -> Columns:
     """A sample of the sweep's points, or all of them. It is the same whenever the sweep is run or resumed."""
     study = dataclasses.replace(plan.study, axes=plan.space.axes, sample=(PILOT_POINTS, 0))
     pilot = plan if plan.points <= PILOT_POINTS else plan_of(study)
@@ -176,7 +176,7 @@ class _Begun(NamedTuple):
     """The points of each part that an earlier run left whole, by the part's number."""
 
 
-def _begin(plan: Plan, out: Path, described: Mapping[str, Any], overwrite: bool) -> _Begun:
+def _begin(plan: SweepPlan, out: Path, described: Mapping[str, Any], overwrite: bool) -> _Begun:
     study = plan.study
     run = {"keep": study.keep, "part_points": plan.part_points, "metrics": list(study.metrics)}
     run |= {"components": list(REGISTERED.components)} if REGISTERED.components else {}  # they number the bottlenecks
@@ -195,7 +195,7 @@ def _begin(plan: Plan, out: Path, described: Mapping[str, Any], overwrite: bool)
 
 
 def _evaluate(
-    plan: Plan, draws: Draws, begun: _Begun | None, pool: Cluster | Threads, report: Progress
+    plan: SweepPlan, draws: Draws, begun: _Begun | None, pool: Cluster | Threads, report: Progress
 ) -> tuple[SweepResult, Tally]:
     study, tallies, points, (compile_s, evaluate_s, write_s) = plan.study, list[Tally](), 0, (0.0, 0.0, 0.0)
     report(0, plan.points)
@@ -234,7 +234,7 @@ def _evaluate(
     return result, tally
 
 
-def _all_parts(plan: Plan, begun: _Begun | None, pool: Cluster | Threads) -> Generator[Done, None, None]:
+def _all_parts(plan: SweepPlan, begun: _Begun | None, pool: Cluster | Threads) -> Generator[Done, None, None]:
     """In order, so that the results do not depend on where the parts ran or on how often the sweep was stopped."""
     store, resumed = (begun.store, begun.resumed) if begun else (None, {})
     runner, wanted = PartRunner(plan, store), (part for part in plan.parts() if part.number not in resumed)
@@ -249,7 +249,7 @@ def _point_bytes(study: Study) -> int:
     return 4 * (len(study.axes) + len(study.metrics)) + 2
 
 
-def _estimate(plan: Plan, points: int) -> str:
+def _estimate(plan: SweepPlan, points: int) -> str:
     size_gb, hours = points * _point_bytes(plan.study) / 1e9, points / USUAL_POINTS_PER_S / 3600
     return (
         f"{plan.study.place}: its {points:,} points would take about {size_gb:,.1f} GB, "

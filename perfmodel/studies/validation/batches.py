@@ -11,20 +11,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import PARAMETERS, Chip, component_of, leaves_by_path, origin_of
-from perfmodel.chips.fit_record import ELECTRICAL
-from perfmodel.components.fields import plain_number, specs
+from perfmodel.core.errors import InputError, located, quoted
+from perfmodel.core.fields import plain_number, specs
+from perfmodel.core.fit_record import ELECTRICAL
 from perfmodel.engine.prediction import Prediction, predict_trusted
-from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError, located, quoted
 from perfmodel.formats.chips.profile_file import copied_profile, profile_for_framework, with_software
 from perfmodel.formats.tables.measured_column import FIRST_TOKEN, OPERATION_RATES, Target
 from perfmodel.formats.tables.measurements import FRAMEWORK, Measurements, frameworks
+from perfmodel.hardware.chip import PARAMETERS, Chip, component_of, leaves_by_path, origin_of
+from perfmodel.operators.program import Workload
 from perfmodel.studies.validation.graph_batches import graph_rows, stacked_graphs
 from perfmodel.studies.validation.harnesses import harness_arguments
 from perfmodel.studies.validation.routed_batches import routed_rows, stacked
 from perfmodel.tape.function import Taped
-from perfmodel.workloads.networks.graph import Graph
+from perfmodel.workloads.graphs.graph import Graph
 from perfmodel.workloads.noc.routed import Routed
 
 T = TypeVar("T")

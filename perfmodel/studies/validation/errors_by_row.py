@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from perfmodel.core.presentable import Presentable
 from perfmodel.formats.tables.measurements import Measurements
-from perfmodel.presentable import Presentable
 
 WORST_ROWS = 10
 

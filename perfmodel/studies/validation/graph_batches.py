@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from perfmodel.chips.chip import PARAMETERS, Chip
-from perfmodel.errors import located
+from perfmodel.core.errors import located
 from perfmodel.formats.tables.measurements import Measurements
-from perfmodel.operators.network_kernels import KernelRows
-from perfmodel.workloads.networks.graph import Graph
+from perfmodel.hardware.chip import PARAMETERS, Chip
+from perfmodel.operators.graph_kernels import KernelRows
+from perfmodel.workloads.graphs.graph import Graph
 
 
 def graph_rows(data: Measurements) -> list[Graph]:

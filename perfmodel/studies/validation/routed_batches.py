@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.chips.chip import PARAMETERS, Chip, component_of
 from perfmodel.components.floorplan import Floorplan
-from perfmodel.errors import located
+from perfmodel.core.errors import located
 from perfmodel.formats.arguments import build_workload
 from perfmodel.formats.tables.measurements import CASE, Measurements
 from perfmodel.formats.traces import transfer_list
+from perfmodel.hardware.chip import PARAMETERS, Chip, component_of
 from perfmodel.workloads.noc.flows import NocFlows
 from perfmodel.workloads.noc.routed import Routed
 from perfmodel.workloads.noc.streams import Geometry

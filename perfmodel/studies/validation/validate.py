@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from perfmodel.chips.chip import PARAMETERS, Chip, origin_of
-from perfmodel.components.fields import plain_number, specs
-from perfmodel.engine.program import Workload
-from perfmodel.errors import warn
+from perfmodel.core.errors import warn
+from perfmodel.core.fields import plain_number, specs
+from perfmodel.core.interrupts import interruptible
 from perfmodel.formats.arguments import workload_kind
 from perfmodel.formats.chips.chip_file import ChipLike, as_chip
 from perfmodel.formats.chips.profile_file import chip_running
 from perfmodel.formats.documents import PathLike
 from perfmodel.formats.tables.measured_column import OWN_SCATTER, Target
 from perfmodel.formats.tables.measurements import Measurements, Selection, load_measurements
-from perfmodel.interrupts import interruptible
+from perfmodel.hardware.chip import PARAMETERS, Chip, origin_of
+from perfmodel.operators.program import Workload
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX
 from perfmodel.studies.validation.batches import Batch, compare, groups_of, numbers_of, runnable_rows
 from perfmodel.studies.validation.errors_by_row import RowResults, Validation, summarised

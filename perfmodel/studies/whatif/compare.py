@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from perfmodel.chips.budget import can_change
-from perfmodel.chips.chip import Chip
+from perfmodel.core.presentable import Presentable
 from perfmodel.engine.prediction import Prediction, predict_on_host
-from perfmodel.engine.program import Workload
-from perfmodel.presentable import Presentable
+from perfmodel.hardware.budget import can_change
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.program import Workload
 from perfmodel.studies.whatif.variants import predict_variants
 
 ORDERS = 32

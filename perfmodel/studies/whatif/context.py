@@ -6,18 +6,18 @@ from typing import Any
 
 import jax
 
-from perfmodel.chips.buildability import unbuildable
-from perfmodel.chips.chip import QUANTITIES, Chip, as_it_performs, figures_of, origin_of
-from perfmodel.chips.figures import memory_capacity_bytes
-from perfmodel.chips.origin import SET_BY_USER
-from perfmodel.chips.standards import outside_standards
 from perfmodel.components.sram import MIB
+from perfmodel.core.errors import InputError
 from perfmodel.engine.prediction import Prediction, predict_on_host
-from perfmodel.engine.program import Workload
-from perfmodel.errors import InputError
 from perfmodel.formats.arguments import arguments_of
 from perfmodel.formats.chips.profile_file import with_software
 from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.hardware.buildability import unbuildable
+from perfmodel.hardware.chip import QUANTITIES, Chip, as_it_performs, figures_of, origin_of
+from perfmodel.hardware.origin import SET_BY_USER
+from perfmodel.hardware.standards import outside_standards
+from perfmodel.hardware.totals import memory_capacity_bytes
+from perfmodel.operators.program import Workload
 from perfmodel.studies.whatif.trust import calibration_notes, outside_calibration
 
 

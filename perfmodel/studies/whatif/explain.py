@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfmodel.chips.budget import can_change, is_budget
-from perfmodel.chips.chip import QUANTITIES, Chip
-from perfmodel.components.fields import plain_number
+from perfmodel.core.fields import plain_number
+from perfmodel.core.presentable import Presentable
 from perfmodel.engine.prediction import Prediction
-from perfmodel.engine.program import Workload
-from perfmodel.presentable import Presentable
+from perfmodel.hardware.budget import can_change, is_budget
+from perfmodel.hardware.chip import QUANTITIES, Chip
+from perfmodel.operators.program import Workload
 from perfmodel.studies.whatif.variants import columns_of, predict_variants, time_slopes
 
 NUDGE = 0.1

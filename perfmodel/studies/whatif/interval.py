@@ -13,16 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfmodel.chips.budget import can_change
-from perfmodel.chips.chip import QUANTITIES, Chip, figures_of, origin_of
-from perfmodel.chips.fit_record import log_offset
-from perfmodel.chips.likeness import FARTHEST_SIBLING
-from perfmodel.chips.origin import Figure
-from perfmodel.chips.software import work_kind_of
+from perfmodel.core.errors import warn
+from perfmodel.core.fit_record import log_offset
+from perfmodel.core.presentable import Presentable
 from perfmodel.engine.prediction import predict_on_host
-from perfmodel.engine.program import Workload
-from perfmodel.errors import warn
-from perfmodel.presentable import Presentable
+from perfmodel.hardware.budget import can_change
+from perfmodel.hardware.chip import QUANTITIES, Chip, figures_of, origin_of
+from perfmodel.hardware.chip_distance import FARTHEST_SIBLING
+from perfmodel.hardware.origin import SourcedValue
+from perfmodel.operators.program import Workload
+from perfmodel.software.terms import work_kind_of
+from perfmodel.studies.whatif.details import most_missing_s
 from perfmodel.studies.whatif.transfer import distance_from_data, transfer_width
 from perfmodel.studies.whatif.trust import matching_record, outside_calibration, provenance_notes, scatter_of
 from perfmodel.studies.whatif.variants import Setting, log_times_of
@@ -121,7 +122,7 @@ def interval(chip: Chip, workload: Workload) -> Interval:
     scatter, fit, assumptions = (
         float(np.expm1(width)) for width in (found.scatter, found.fit, np.sqrt(found.assumed_squares[1]))
     )
-    missing_s = workload.most_missing_s(chip, time_s)
+    missing_s = most_missing_s(chip, workload, time_s)
     low_s, high_s = time_s * float(np.exp(-below)), (time_s + missing_s) * float(np.exp(above))
     return Interval(
         time_s, low_s, high_s, scatter, fit, assumptions, widest,
@@ -169,7 +170,7 @@ def widths(chip: Chip, workload: Workload, log_times: LogTimes, electrical: str 
     return Widths(scatter, Z_90 * np.sqrt(fit_variance), at_ends, untested, transfer)
 
 
-def _moved(figures: dict[str, Figure], path: str, value: float) -> dict[str, float]:
+def _moved(figures: dict[str, SourcedValue], path: str, value: float) -> dict[str, float]:
     tied = (name for name, figure in figures.items() if figure.inverse_of == path and value > 0)
     return {path: value} | {name: float(figures[name].value) * float(figures[path].value) / value for name in tied}
 
@@ -185,7 +186,7 @@ class _Probe(NamedTuple):
     log_distance: float
 
 
-def _fit_probes(chip: Chip, figures: dict[str, Figure]) -> dict[str, _Probe]:
+def _fit_probes(chip: Chip, figures: dict[str, SourcedValue]) -> dict[str, _Probe]:
     """Return the parameters for which a fit's covariance accounts.
 
     A parameter belongs to its latest fit, unless a file has since given it an assumed range. One that the user has

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from perfmodel.engine.program import CommandKind
+from perfmodel.engine.commands import CommandKind
 from perfmodel.formats.traces import profiler_layout as layout
 from perfmodel.formats.traces.profiler_layout import Slice
 

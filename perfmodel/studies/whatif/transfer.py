@@ -5,10 +5,10 @@ import math
 import jax
 import numpy as np
 
-from perfmodel.chips.chip import Chip, origin_of
-from perfmodel.chips.likeness import distance_between, traits
-from perfmodel.chips.software import KERNELS
-from perfmodel.engine.program import Workload
+from perfmodel.hardware.chip import Chip, origin_of
+from perfmodel.hardware.chip_distance import distance_between, traits
+from perfmodel.operators.program import Workload
+from perfmodel.software.terms import KERNELS
 from perfmodel.studies.whatif.trust import matching_record
 
 DISTANCES = (0.0, 0.05, 0.3, 1.0, 1.5)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from perfmodel.chips.budget import is_budget
-from perfmodel.chips.chip import Chip, figures_of, origin_of
-from perfmodel.chips.fit_record import ELECTRICAL, FitRecord, Span, TableRecord, refit_advice
-from perfmodel.chips.origin import LEFT_OUT
-from perfmodel.chips.software import work_kind_of
-from perfmodel.engine.program import Workload
+from perfmodel.core.fit_record import ELECTRICAL, FitRecord, Span, TableRecord, refit_advice
 from perfmodel.formats.arguments import arguments_of
+from perfmodel.hardware.budget import is_budget
+from perfmodel.hardware.chip import Chip, figures_of, origin_of
+from perfmodel.hardware.origin import LEFT_OUT
+from perfmodel.operators.program import Workload
+from perfmodel.software.terms import work_kind_of
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX
 
 _ROUNDING = 1e-5

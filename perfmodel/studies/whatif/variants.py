@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from perfmodel.chips.chip import Chip, leaves_by_path
 from perfmodel.engine.prediction import TAPED, Prediction
-from perfmodel.engine.program import Workload
+from perfmodel.hardware.chip import Chip, leaves_by_path
+from perfmodel.operators.program import Workload
 
 Setting = Mapping[str, float]
 """New values for some of a chip's parameters."""

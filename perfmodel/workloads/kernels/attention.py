@@ -6,14 +6,14 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.components.fields import choice
-from perfmodel.components.numerics import Scalar
-from perfmodel.engine.program import Program, Workload
-from perfmodel.engine.roofline import roofline_ns
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.fields import choice
+from perfmodel.core.numerics import Scalar
+from perfmodel.hardware.chip import Chip
 from perfmodel.operators.kinds import Attention
 from perfmodel.operators.latent import with_latent_cache
+from perfmodel.operators.program import Program, Workload
+from perfmodel.operators.roofline import roofline_ns
 from perfmodel.workloads.common import (
     cache_block,
     count,

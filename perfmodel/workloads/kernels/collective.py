@@ -5,19 +5,18 @@ from typing import Any, ClassVar
 
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.components.dtypes import element_bytes, result_bytes
-from perfmodel.components.fields import choice, quantity
-from perfmodel.engine.devices import alone, least_exchange_ns
-from perfmodel.engine.program import Block, Program, Turn, Workload
-from perfmodel.operators.kinds import ExpertExchange, Launch
+from perfmodel.core.dtypes import element_bytes, result_bytes
+from perfmodel.core.fields import choice, quantity
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.kinds import Collective, ExpertExchange, Launch
+from perfmodel.operators.program import Block, Program, Turn, Workload
 from perfmodel.workloads.common import count, data_type
 
 
-class Collective(Workload):
+class StandaloneCollective(Workload):
     """One collective between like devices, in one node or in several.
 
-    `engine/devices.py` has the equation. One device pays nothing but the launch.
+    `engine/mappers/collectives.py` has the equation. One device pays nothing but the launch.
     """
 
     name: ClassVar[str] = "collective"
@@ -31,7 +30,9 @@ class Collective(Workload):
     dtype: str = data_type("type of the elements, which does not change the time")
 
     def lower(self, chip: Chip) -> Program:
-        return alone(chip, self.op, self.size_bytes, self.devices)
+        sent = Collective(self.op, self.size_bytes, self.devices, standalone=True)
+        blocks = Block("call", {"launch": Launch(term="collective_launch_us")}), Block("collective", {self.op: sent})
+        return Program(blocks, rates={"bandwidth_gb_s": self.size_bytes * 1e-9}, devices=self.devices)
 
     def turns(self, blocks: Sequence[Any]) -> Iterator[Turn]:
         return (turn._replace(devices=range(int(self.devices))) for turn in super().turns(blocks))
@@ -56,7 +57,7 @@ class TokenExchange(Workload):
         row_bytes = self.hidden * (result_bytes if combines else element_bytes)(self.dtype)
         sent = ExpertExchange(self.tokens, row_bytes, self.top_k, self.devices, combines)
         blocks = Block("call", {"launch": Launch()}), Block("exchange", {self.phase: sent})
-        return Program(blocks, least_exchange_ns(chip, sent), devices=self.devices)
+        return Program(blocks, devices=self.devices)
 
     def turns(self, blocks: Sequence[Any]) -> Iterator[Turn]:
         return (turn._replace(devices=range(int(self.devices))) for turn in super().turns(blocks))

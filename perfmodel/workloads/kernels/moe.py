@@ -5,16 +5,16 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.components.fields import choice
-from perfmodel.engine.program import Program, Workload
-from perfmodel.engine.roofline import roofline_ns
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.fields import choice
+from perfmodel.hardware.chip import Chip
 from perfmodel.operators.experts import ExpertBatch, balanced_load, power_law_load
 from perfmodel.operators.kinds import DieSum
+from perfmodel.operators.program import Program, Workload
+from perfmodel.operators.roofline import roofline_ns
 from perfmodel.workloads.common import count, data_placement, data_type, rerun_footprint, single_kernel, warm_copies
 
-ROUTINGS = {"balanced": balanced_load, "power_law_1.01": power_law_load}
+ROUTINGS = ("balanced", "power_law_1.01")
 
 
 class Moe(Workload):
@@ -34,12 +34,16 @@ class Moe(Workload):
     moe_tp: Array = count("devices that share each expert", default=1)
     moe_ep: Array = count("devices that share out the experts", default=1)
     dtype: str = data_type("type of the weights and their inputs")
-    routing: str = choice("how tokens fall on experts", tuple(ROUTINGS), default="balanced")
+    routing: str = choice("how tokens fall on experts", ROUTINGS, default="balanced")
     placement: str = data_placement()
     warm_copies: Array | None = warm_copies()
 
     def lower(self, chip: Chip) -> Program:
-        pairs, reached = ROUTINGS[self.routing](self.tokens, self.top_k, self.experts, self.moe_ep)
+        routed = self.tokens, self.top_k, self.experts, self.moe_ep
+        is_even = self.routing == "balanced"
+        pairs, reached = (
+            balanced_load(*routed) if is_even else power_law_load(*routed, chip.software.moe_reach_exponent)
+        )
         width, even = self.intermediate / self.moe_tp, self.routing == "balanced"
         batch = ExpertBatch(self.tokens, pairs, reached, self.hidden, width, self.dtype, self.dtype, even)
         weight_bytes, token_bytes = reached * batch.expert_bytes, 2 * batch.token_bytes

@@ -5,10 +5,10 @@ from typing import ClassVar
 import equinox as eqx
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.engine.program import Block, Program, Workload
-from perfmodel.engine.roofline import list_roofline_ns
-from perfmodel.operators.kinds import DieSum, Footprint, Launch, Unshaped
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.kinds import CountedOperator, DieSum, Footprint, Launch
+from perfmodel.operators.program import Block, Program, Workload
+from perfmodel.operators.roofline import list_roofline_ns
 from perfmodel.workloads.common import count, data_placement
 
 OWN_STAGES = ("launch", "sync")
@@ -24,7 +24,7 @@ class Operators(Workload):
 
     name: ClassVar[str] = "operators"
 
-    operators: tuple[Unshaped, ...] = eqx.field(static=True)
+    operators: tuple[CountedOperator, ...] = eqx.field(static=True)
     repeats: Array = count("runs of the whole list", default=1)
     placement: str = data_placement()
 

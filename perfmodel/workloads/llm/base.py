@@ -11,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import Chip, component_of
-from perfmodel.chips.figures import memory_capacity_bytes
-from perfmodel.components.dtypes import element_bytes, result_bytes
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, larger, smaller
-from perfmodel.engine.program import Turn, Workload
-from perfmodel.engine.reserve import NO_RESERVE, Reserve, runtime_bytes
-from perfmodel.errors import InputError
+from perfmodel.core.dtypes import DTYPE_NAMES, GGUF_TYPES, element_bytes, result_bytes
+from perfmodel.core.errors import InputError
+from perfmodel.core.fields import choice, quantity, static_integer
+from perfmodel.core.numerics import Scalar, larger, smaller
+from perfmodel.hardware.chip import Chip, component_of
+from perfmodel.hardware.totals import memory_capacity_bytes
+from perfmodel.operators.program import Turn, Workload
+from perfmodel.operators.reserve import NO_RESERVE, Reserve, runtime_bytes
 from perfmodel.workloads.common import data_placement, data_type
 from perfmodel.workloads.llm.decoder import Decoder
 from perfmodel.workloads.llm.forward import PIPELINE
@@ -73,6 +73,12 @@ class LlmWorkload(Workload):
     moe_ep: Array | None = degree("devices that share out the experts")
     placement: str = data_placement()
     reserve_bytes: Array | None = runtime_reserve()
+    ffn_weight_dtype: str | None = choice(
+        "type of the feed-forward weights, if another", DTYPE_NAMES, default=None, kw_only=True
+    )
+    flash_attention: int = static_integer(
+        "whether attention keeps its scores in the cores", 0, 1, default=1, kw_only=True
+    )
 
     @property
     def reserved_bytes(self) -> Scalar:
@@ -80,13 +86,16 @@ class LlmWorkload(Workload):
 
     @property
     def types(self) -> Types:
-        """Return the given types, else the checkpoint's. Inputs match the weights, but 4-bit ones meet bf16."""
+        """Return the given types, else the checkpoint's.
+
+        Inputs match the weights, but 4-bit and GGUF's meet bf16.
+        """
         checkpoint, weights = self.model.checkpoint, self.weight_dtype or stored_weight_type(self.model)
-        inputs = weights if element_bytes(weights) >= 1 else "bf16"
+        inputs = weights if element_bytes(weights) >= 1 and weights not in GGUF_TYPES else "bf16"
         if checkpoint is not None and weights == checkpoint.main.weights:
             inputs = checkpoint.main.inputs
         cache = (checkpoint and checkpoint.cache) or "bf16"
-        return Types(weights, self.activation_dtype or inputs, self.kv_dtype or cache)
+        return Types(weights, self.activation_dtype or inputs, self.kv_dtype or cache, self.ffn_weight_dtype)
 
     @abc.abstractmethod
     def activation_bytes(self, chip: Chip, shard: Shard) -> Scalar:
@@ -115,13 +124,14 @@ class LlmWorkload(Workload):
     def shard(self, chip: Chip | None = None) -> Shard:
         """Without a chip, in exact numbers for concrete arguments."""
         given = self.tp, self.pp, self.moe_ep if self.model.experts else None
+        fused = bool(self.flash_attention)
         if chip is None:
             tp, pp, ep = (1.0 if each is None else float(each) for each in given)
-            return Shard(self.model, self.types, tp, pp, ep, EXACT)
+            return Shard(self.model, self.types, tp, pp, ep, EXACT, fused)
         if any(each is not None for each in given):
             component_of(chip, "link", "tp, pp or moe_ep")
         tp_, pp_, ep_ = (1.0 if each is None else each for each in given)
-        return Shard(self.model, self.types, tp_, pp_, ep_)
+        return Shard(self.model, self.types, tp_, pp_, ep_, fuses_attention=fused)
 
     def valid(self) -> Array:
         return jnp.asarray(sum(jnp.asarray(broken) for broken, _ in self._rules()) == 0)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from perfmodel.components.dtypes import element_bytes, result_bytes, wider
-from perfmodel.components.numerics import Scalar, indicator, larger, smaller
-from perfmodel.engine.program import Block, Operator
+from perfmodel.core.dtypes import element_bytes, result_bytes, wider
+from perfmodel.core.numerics import Scalar, indicator, larger, smaller
 from perfmodel.operators.experts import GATE_OPS, ExpertBatch, expected_largest, missed_share
 from perfmodel.operators.kinds import (
     Collective,
@@ -21,6 +20,7 @@ from perfmodel.operators.kinds import (
     Launch,
     Overhead,
 )
+from perfmodel.operators.program import Block, Operator
 from perfmodel.workloads.common import reserved_tokens
 from perfmodel.workloads.llm.layers import Heads, Layer, Matrix
 from perfmodel.workloads.llm.mixers import Tokens, attention_operators, recurrence_operator
@@ -33,7 +33,7 @@ INDEXER_HELPERS = 10
 """The small kernels of sparse attention, which norm, rotate and quantise the indexer's inputs, and select the keys."""
 PIPELINE = "pipeline"
 """The block that hands a pass from one stage to the next."""
-_LAYER_GAPS, _DECISION = Overhead("layer"), Overhead("decision")
+_LAYER_GAPS, _PREFILL_GAPS, _DECISION = Overhead("layer"), Overhead("prefill layer"), Overhead("decision")
 
 Named = dict[str, Operator | list[Operator]]
 
@@ -116,7 +116,10 @@ class Forward:
         matrices, mixes = layer.matrices(self._shard.model.hidden), layer.heads or layer.recurrent
         named: Named = {
             "input_reduce": self._reduce,
-            "attention_norm" if mixes else "ffn_norm": [_LAYER_GAPS, self._norm],
+            "attention_norm" if mixes else "ffn_norm": [
+                _LAYER_GAPS if self._tokens.decoding else _PREFILL_GAPS,
+                self._norm,
+            ],
         }
         if layer.heads is not None:
             mixer = self._attention(layer.heads)

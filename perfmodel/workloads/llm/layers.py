@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from perfmodel.components.dtypes import element_bytes
+from perfmodel.core.dtypes import element_bytes
 
 SCALED_FP8_BYTES = 1 + 4 / 128
 """Of an element in fp8, with a 32-bit scale for every 128."""

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from perfmodel.components.dtypes import result_bytes
-from perfmodel.components.numerics import Scalar, smaller
+from perfmodel.core.dtypes import result_bytes
+from perfmodel.core.numerics import Scalar, smaller
 from perfmodel.operators.kinds import Attention, Recurrence
 from perfmodel.operators.latent import with_latent_cache
 from perfmodel.workloads.llm.layers import Heads, Layer
@@ -37,7 +37,7 @@ def attention_operators(shard: Shard, tokens: Tokens, heads: Heads) -> dict[str,
     layer = Attention(
         decoding, shard.own_sequences(batch), new, cached if seen is None else smaller(cached, seen - 1.0),
         heads.queries / shard.tp, shard.kv_heads(heads), (heads.dim + (heads.value_dim or heads.dim)) / 2,
-        product_type, shard.types.cache, seen, block_tokens=block,
+        product_type, shard.types.cache, seen, block_tokens=block, fused=shard.fuses_attention,
     )  # fmt: skip
     named = {}
     if heads.indexer is not None and heads.indexer.heads:

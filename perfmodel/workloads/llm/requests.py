@@ -7,12 +7,12 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.components.dtypes import element_bytes
-from perfmodel.components.fields import quantity
-from perfmodel.components.numerics import Scalar, larger, smaller
-from perfmodel.engine.program import Block, Call, Program
-from perfmodel.engine.roofline import roofline_ns
+from perfmodel.core.dtypes import GGUF_TYPES, element_bytes
+from perfmodel.core.fields import quantity
+from perfmodel.core.numerics import Scalar, larger, smaller
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.program import Block, Call, Program
+from perfmodel.operators.roofline import roofline_ns
 from perfmodel.workloads.common import count, data_type
 from perfmodel.workloads.llm.base import LlmWorkload, step_activation_bytes
 from perfmodel.workloads.llm.forward import UNIFORM, ExpertTraffic, Forward
@@ -50,19 +50,21 @@ class Requests(LlmWorkload):
 
     def __post_init__(self) -> None:
         if self.dtype is None:  # the types are then those of `llm-step`
-            self.weight_dtype, self.activation_dtype, self.kv_dtype = super().types
+            self.weight_dtype, self.activation_dtype, self.kv_dtype, _ = super().types
             self.dtype = self.weight_dtype
 
     @property
     def types(self) -> Types:
         """A `dtype` is read as servers name it: fp4 has its scales, and int4 and mxfp4 are for the weights alone."""
         dtype, narrow = "nvfp4" if self.dtype == "fp4" else self.dtype, element_bytes(self.dtype) < 2
-        weights_alone = dtype in ("int4", "mxfp4")
+        weights_alone = dtype in ("int4", "mxfp4", *GGUF_TYPES)
         inputs, cache = "bf16" if weights_alone else dtype, "bf16" if weights_alone else "fp8" if narrow else dtype
         if (checkpoint := self.model.checkpoint) is not None and dtype == checkpoint.main.weights:
             inputs = checkpoint.main.inputs if self.weight_dtype in (None, dtype) else "bf16"
             cache = checkpoint.cache or ("bf16" if inputs == "bf16" else cache)
-        return Types(self.weight_dtype or dtype, self.activation_dtype or inputs, self.kv_dtype or cache)
+        return Types(
+            self.weight_dtype or dtype, self.activation_dtype or inputs, self.kv_dtype or cache, self.ffn_weight_dtype
+        )
 
     def longest_sequence(self) -> int:
         return int(self.input_tokens) + int(self.output_tokens)

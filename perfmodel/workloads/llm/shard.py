@@ -4,20 +4,20 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from perfmodel.components.dtypes import element_bytes, result_bytes
-from perfmodel.components.numerics import Scalar, larger, plus, smaller, whole_steps
+from perfmodel.core.dtypes import GGUF_TYPES, element_bytes, result_bytes
+from perfmodel.core.numerics import Scalar, ceil_with_slope, larger, multiply_add, smaller
 from perfmodel.workloads.llm.decoder import Decoder
 from perfmodel.workloads.llm.layers import Format, Heads, Layer, Matrix
 
 
-class Arithmetic(NamedTuple):
+class RoundingOps(NamedTuple):
     smaller: Callable[[Any, Any], Any]
     larger: Callable[[Any, Any], Any]
     whole: Callable[[Any], Any]
 
 
-TRACED = Arithmetic(smaller, larger, whole_steps)
-EXACT = Arithmetic(min, max, math.ceil)
+TRACED = RoundingOps(smaller, larger, ceil_with_slope)
+EXACT = RoundingOps(min, max, math.ceil)
 """For plain numbers, whose byte counts float32 would round."""
 INT4_GROUP = 128
 """Weights of int4 that no checkpoint describes have a 16-bit scale for so many."""
@@ -29,6 +29,8 @@ class Types(NamedTuple):
     inputs: str
     """Of the products with the weights."""
     cache: str
+    ffn_weights: str | None = None
+    """Of the feed-forward networks and the experts, if not `weights`."""
 
 
 class Shard(NamedTuple):
@@ -42,7 +44,8 @@ class Shard(NamedTuple):
     tp: Scalar = 1.0
     pp: Scalar = 1.0
     ep: Scalar = 1.0
-    math: Arithmetic = TRACED
+    math: RoundingOps = TRACED
+    fuses_attention: bool = True
 
     @property
     def stage_devices(self) -> Scalar:
@@ -75,11 +78,17 @@ class Shard(NamedTuple):
         return self.math.whole(number / self.ep)
 
     def format_of(self, matrix: Matrix) -> Format:
-        """A type that is not the checkpoint's own applies to the matrices that the checkpoint quantises."""
-        (weights, inputs, _), checkpoint = self.types, self.model.checkpoint
+        """A type that is not the checkpoint's own applies to the matrices that the checkpoint quantises.
+
+        GGUF's types apply to all but the routers, and Tenstorrent's block formats leave the head in bfp8.
+        """
+        (weights, inputs, _, ffn_weights), checkpoint = self.types, self.model.checkpoint
+        weights = ffn_weights if ffn_weights and matrix.part in ("ffn", "experts") else weights
         asked = Format(weights, inputs, element_bytes(weights) + (weights == "int4") * 2 / INT4_GROUP)
-        if element_bytes(weights) >= 2:
+        if element_bytes(weights) >= 2 or (weights in GGUF_TYPES and matrix.part != "router"):
             return asked
+        if weights.startswith("bfp") and matrix.part == "lm_head":
+            return Format("bfp8", inputs, element_bytes("bfp8"))
         if checkpoint is None:
             return _WIDE if matrix.part in ("embedding", "lm_head", "router", *self.model.unquantised) else asked
         if matrix.stored is None or weights != checkpoint.main.weights:
@@ -132,7 +141,7 @@ class Shard(NamedTuple):
         for layer, layers in self.model.mixer_kinds.items():
             if layer.heads is not None and layer.heads.keys != "borrowed":
                 total_bytes += layers * self._layer_cache_bytes(layer.heads, tokens)
-            total_bytes = plus(total_bytes, layers, self.state_bytes(layer))
+            total_bytes = multiply_add(total_bytes, layers, self.state_bytes(layer))
         return total_bytes * self._layers_share
 
     @property

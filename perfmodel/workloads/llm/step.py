@@ -4,12 +4,12 @@ from typing import ClassVar
 
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.chips.machine import Machine
-from perfmodel.components.fields import choice
-from perfmodel.components.numerics import Scalar, larger
-from perfmodel.engine.program import Call, Program
-from perfmodel.engine.roofline import roofline_ns
+from perfmodel.core.fields import choice
+from perfmodel.core.numerics import Scalar, larger
+from perfmodel.hardware.chip import Chip
+from perfmodel.hardware.machine import Machine
+from perfmodel.operators.program import Call, Program
+from perfmodel.operators.roofline import roofline_ns
 from perfmodel.workloads.common import cache_block, count, data_type
 from perfmodel.workloads.llm.base import LlmWorkload, step_activation_bytes, stored_weight_type
 from perfmodel.workloads.llm.forward import Forward, footprint_of

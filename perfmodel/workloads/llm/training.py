@@ -11,16 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.components.dtypes import element_bytes, result_bytes
-from perfmodel.components.fields import choice, flags
-from perfmodel.components.numerics import Scalar, indicator, larger, smaller, whole_steps
-from perfmodel.engine.program import Block, Operator, Program, Workload
-from perfmodel.engine.reserve import NO_RESERVE, Reserve, runtime_bytes
-from perfmodel.engine.roofline import roofline_ns
-from perfmodel.errors import InputError
+from perfmodel.core.dtypes import element_bytes, result_bytes
+from perfmodel.core.errors import InputError
+from perfmodel.core.fields import choice, flags
+from perfmodel.core.numerics import Scalar, ceil_with_slope, indicator, larger, smaller
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.graph_kernels import KernelRows, KernelTable, TableRow, TiledProduct, Traffic
 from perfmodel.operators.kinds import Collective, DieSum, ExpertExchange, Launch, Overhead
-from perfmodel.operators.network_kernels import KernelRows, KernelTable, TableRow, TiledProduct, Traffic
+from perfmodel.operators.program import Block, Operator, Program, Workload
+from perfmodel.operators.reserve import NO_RESERVE, Reserve, runtime_bytes
+from perfmodel.operators.roofline import roofline_ns
 from perfmodel.workloads.common import count, data_placement
 from perfmodel.workloads.llm.base import degree, runtime_reserve
 from perfmodel.workloads.llm.decoder import Decoder
@@ -119,11 +119,11 @@ class LlmTraining(Workload):
 
     @property
     def _micro_batches(self) -> Array:
-        return whole_steps(self.global_batch / (self._replicas * self.micro_batch))
+        return ceil_with_slope(self.global_batch / (self._replicas * self.micro_batch))
 
     @property
     def _layers_share(self) -> Array:
-        return whole_steps(len(self.model.layers) / self.pp) / len(self.model.layers)
+        return ceil_with_slope(len(self.model.layers) / self.pp) / len(self.model.layers)
 
     def _micro_batch(self, chip: Chip) -> MicroBatch:
         wide, options = "bf16" if element_bytes(self.dtype) < 2 else self.dtype, self.options.split()

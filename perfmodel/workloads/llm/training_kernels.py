@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from perfmodel.chips.software import Software
-from perfmodel.components.dtypes import element_bytes, result_bytes
-from perfmodel.components.numerics import Scalar, smaller
-from perfmodel.networks.backward import gradient_sizes
-from perfmodel.networks.kernels import ATTENTION_GRADIENT_PASSES
-from perfmodel.networks.vector_work import NORM, SOFTMAX
-from perfmodel.operators.network_kernels import WIDEST_ALIGNMENT, FusedAttention, NetworkKernel, TiledProduct, Traffic
+from perfmodel.core.dtypes import element_bytes, result_bytes
+from perfmodel.core.numerics import Scalar, smaller
+from perfmodel.operators.graph.backward import gradient_sizes
+from perfmodel.operators.graph.kernels import ATTENTION_GRADIENT_PASSES
+from perfmodel.operators.graph.vector_work import NORM, SOFTMAX
+from perfmodel.operators.graph_kernels import WIDEST_ALIGNMENT, FusedAttention, NetworkKernel, TiledProduct, Traffic
+from perfmodel.software.terms import Software
 from perfmodel.workloads.llm.layers import Heads, Layer, Matrix
 from perfmodel.workloads.llm.shard import Shard
 

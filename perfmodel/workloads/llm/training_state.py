@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from perfmodel.components.numerics import Scalar
+from perfmodel.core.numerics import Scalar
 from perfmodel.operators.kinds import Collective
 
 SHARDINGS = ("none", "zero1", "zero2", "zero3")

@@ -7,14 +7,14 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.chips.software import Software
-from perfmodel.components.fields import choice, index
 from perfmodel.components.floorplan import Floorplan, Tile
-from perfmodel.engine.noc_demand import Loop, NocDemand, Requests
-from perfmodel.errors import InputError, located
+from perfmodel.core.errors import InputError, located
+from perfmodel.core.fields import choice, static_integer
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.noc_traffic import IssuedRequests, IssueLoop, NocTraffic
+from perfmodel.software.terms import Software
 from perfmodel.workloads.common import count
-from perfmodel.workloads.noc.routed import Routed, Traffic, routed_demand, traffic_of
+from perfmodel.workloads.noc.routed import LinkLoads, Routed, routed_demand, traffic_of
 from perfmodel.workloads.noc.streams import Geometry, Streams, deciding, with_mean_sizes
 from perfmodel.workloads.noc.transfers import Routes, way_between
 
@@ -38,17 +38,17 @@ class NocBurst(Routed):
     memory: str = choice("what the targets are", ("l1", "dram_interleaved", "dram_sharded"), default="l1")
     mechanism: str = choice("how targets are reached", ("unicast", "multicast", "multicast_linked"), default="unicast")
     channels: str = choice("how virtual channels are allocated", ("static", "dynamic"), default="static")
-    noc: int = index("NoC", 0, 1, default=0)
-    stateful: int = index("1 if the loop reuses the NIU's registers", 0, 1, default=0)
-    includes_self: int = index("1 if an initiator among the targets is its own target too", 0, 1, default=0)
-    init_x0: int = index("first column of initiators", default=0)
-    init_y0: int = index("first row of initiators", default=0)
-    init_w: int = index("columns of initiators", 1, default=1)
-    init_h: int = index("rows of initiators", 1, default=1)
-    tgt_x0: int | None = index("first column of targets in L1", default=None)
-    tgt_y0: int | None = index("first row of targets in L1", default=None)
-    tgt_w: int | None = index("columns of targets (1)", 1, default=None)
-    tgt_h: int | None = index("rows of targets (1)", 1, default=None)
+    noc: int = static_integer("NoC", 0, 1, default=0)
+    stateful: int = static_integer("1 if the loop reuses the NIU's registers", 0, 1, default=0)
+    includes_self: int = static_integer("1 if an initiator among the targets is its own target too", 0, 1, default=0)
+    init_x0: int = static_integer("first column of initiators", default=0)
+    init_y0: int = static_integer("first row of initiators", default=0)
+    init_w: int = static_integer("columns of initiators", 1, default=1)
+    init_h: int = static_integer("rows of initiators", 1, default=1)
+    tgt_x0: int | None = static_integer("first column of targets in L1", default=None)
+    tgt_y0: int | None = static_integer("first row of targets in L1", default=None)
+    tgt_w: int | None = static_integer("columns of targets (1)", 1, default=None)
+    tgt_h: int | None = static_integer("rows of targets (1)", 1, default=None)
 
     def check(self) -> None:
         if self.memory == "l1" and None in (self.tgt_x0, self.tgt_y0):
@@ -75,12 +75,12 @@ class NocBurst(Routed):
     def routed(self, plan: Floorplan) -> Geometry:
         return self._laid_out(plan).geometry | {"stateful": self.stateful}
 
-    def traffic(self, plan: Floorplan) -> Traffic:
+    def traffic(self, plan: Floorplan) -> LinkLoads:
         each_bytes = float(self.txn_bytes) * float(self.txns_per_initiator)
-        return Traffic(*(each * each_bytes for each in self._laid_out(plan).traffic))
+        return LinkLoads(*(each * each_bytes for each in self._laid_out(plan).traffic))
 
-    def demand(self, chip: Chip, geometry: Mapping[str, Array]) -> NocDemand:
-        requests = Requests(
+    def demand(self, chip: Chip, geometry: Mapping[str, Array]) -> NocTraffic:
+        requests = IssuedRequests(
             self._loop(chip.software),
             targets=geometry["targets"],
             stateful=geometry["stateful"],
@@ -95,11 +95,11 @@ class NocBurst(Routed):
             dram=None if self.memory == "l1" else demand.dram._replace(interleaved_writers=mixed_writers),
         )
 
-    def _loop(self, software: Software) -> Loop:
+    def _loop(self, software: Software) -> IssueLoop:
         if self.memory == "l1":
             request_cycles = software.burst_read_cycles if self.op == "read" else software.burst_write_cycles
-            return Loop(software.burst_start_cycles, request_cycles, target_cycles=software.burst_target_cycles)
-        return Loop(
+            return IssueLoop(software.burst_start_cycles, request_cycles, target_cycles=software.burst_target_cycles)
+        return IssueLoop(
             software.burst_start_cycles,
             software.burst_write_cycles,
             page_cycles=software.burst_interleave_cycles if self.memory == "dram_interleaved" else 0.0,
@@ -111,7 +111,7 @@ class _Layout(NamedTuple):
     """For one transaction of one byte from each initiator."""
 
     geometry: Geometry
-    traffic: Traffic
+    traffic: LinkLoads
 
 
 @lru_cache(maxsize=256)

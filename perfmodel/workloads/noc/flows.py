@@ -8,12 +8,12 @@ import equinox as eqx
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import Chip
 from perfmodel.components import arbitration, torus
-from perfmodel.components.fields import choice, quantity
 from perfmodel.components.floorplan import COORDINATES, Floorplan
-from perfmodel.engine.noc_demand import Loop, NocDemand, Requests
-from perfmodel.workloads.noc.routed import Routed, Traffic, routed_demand, traffic_of
+from perfmodel.core.fields import choice, quantity
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.noc_traffic import IssuedRequests, IssueLoop, NocTraffic
+from perfmodel.workloads.noc.routed import LinkLoads, Routed, routed_demand, traffic_of
 from perfmodel.workloads.noc.streams import Geometry, Streams, deciding, with_mean_sizes
 from perfmodel.workloads.noc.transfers import OPS, Transfers, routes_of
 
@@ -39,7 +39,7 @@ class NocFlows(Routed):
         kinds += ["multicast among other flows"] * bool(len(self.transfers) > 1 and columns["mechanism"].any())
         return [f"No measurement covers {', '.join(kinds)}: each is timed as packets of a write."] * bool(kinds)
 
-    def traffic(self, plan: Floorplan) -> Traffic:
+    def traffic(self, plan: Floorplan) -> LinkLoads:
         return traffic_of(Streams(plan, routes_of(self.transfers, plan, self.coordinates)), float(self.size_scale))
 
     def routed(self, plan: Floorplan) -> Geometry:
@@ -61,9 +61,9 @@ class NocFlows(Routed):
             for stream, size_bytes in zip(streams.stream_of, self.transfers.size_bytes, strict=True)
         ]
 
-    def demand(self, chip: Chip, geometry: Mapping[str, Array]) -> NocDemand:
-        loop = Loop(chip.software.flow_start_cycles, chip.software.flow_issue_cycles)
-        demand = routed_demand(chip, geometry, Requests(loop), self.size_scale)
+    def demand(self, chip: Chip, geometry: Mapping[str, Array]) -> NocTraffic:
+        loop = IssueLoop(chip.software.flow_start_cycles, chip.software.flow_issue_cycles)
+        demand = routed_demand(chip, geometry, IssuedRequests(loop), self.size_scale)
         if "served_share" not in geometry:
             return demand
         return demand._replace(served_share=geometry["served_share"], roofline_bytes=demand.size_bytes)

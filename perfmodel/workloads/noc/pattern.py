@@ -5,15 +5,14 @@ from typing import ClassVar, NamedTuple
 
 from jax import Array
 
-from perfmodel.chips.chip import Chip, component_of
-from perfmodel.components import noc, routers, topology
-from perfmodel.components.fields import choice, quantity
-from perfmodel.components.niu import Niu
+from perfmodel.components import noc, topology
 from perfmodel.components.noc import Noc, RouteLoads
-from perfmodel.components.numerics import Scalar, larger, smaller
-from perfmodel.engine.contention import link_cycles, traffic_program
-from perfmodel.engine.noc_demand import DramLoad, Load, NocDemand
-from perfmodel.engine.program import Program, Workload
+from perfmodel.core.fields import choice, quantity
+from perfmodel.core.numerics import Scalar, larger, smaller
+from perfmodel.hardware.chip import Chip, component_of
+from perfmodel.operators.noc_traffic import DramLoad, Load, NocTraffic, PatternTraffic
+from perfmodel.operators.program import Program, Workload
+from perfmodel.workloads.noc.routed import noc_program
 
 PATTERNS = ("uniform", "neighbour", "all-to-all", "to-dram", "transpose", "from-dram")
 _ENDLESS_PACKETS = 1e6
@@ -68,21 +67,14 @@ class NocPattern(Workload):
         network = component_of(chip, "noc", self.name)
         routes = routes_of(network, self.pattern)
         endless = self._demand(chip, routes, _ENDLESS_PACKETS * network.flit_bytes * network.packet_flits)
-        saturation = _ENDLESS_PACKETS * routers.packet_flits(network) / link_cycles(network, chip.niu or Niu(), endless)
-        head_cycles = noc.latency_ns(network, routes.mean_hops) * network.clock_ghz
-        waiting_cycles = routers.waiting_cycles(network, self.load / saturation)
-        under_load = {
-            "saturation": saturation,
-            "latency_cycles": head_cycles + routers.packet_cycles(network) + waiting_cycles,
-        }
-        program = traffic_program(chip, self.demand(chip))
-        return program._replace(metrics={**program.metrics, **under_load}, valid=self.load <= saturation)
+        traffic = self.demand(chip)
+        return noc_program(chip, PatternTraffic(traffic, endless, _ENDLESS_PACKETS, self.load), traffic.size_bytes)
 
-    def demand(self, chip: Chip) -> NocDemand:
+    def demand(self, chip: Chip) -> NocTraffic:
         routes = routes_of(component_of(chip, "noc", self.name), self.pattern)
         return self._demand(chip, routes, self.size_bytes * (routes.senders if self.pattern == "all-to-all" else 1))
 
-    def _demand(self, chip: Chip, routes: Routes, router_bytes: Scalar) -> NocDemand:
+    def _demand(self, chip: Chip, routes: Routes, router_bytes: Scalar) -> NocTraffic:
         network, (loads, hops, senders, port_share, convoy_size) = component_of(chip, "noc", self.name), routes
         port_bytes, reading = router_bytes * port_share, self.pattern == "from-dram"
         txn_bytes = smaller(port_bytes, network.flit_bytes * network.packet_flits)
@@ -95,7 +87,7 @@ class NocPattern(Workload):
             banks = component_of(chip, "dram", self.name).stacks
             bank = load(senders / banks)
             dram = DramLoad(1.0, bank, banks, reads=bank.txns * reading, writes=bank.txns * (not reading))
-        return NocDemand(
+        return NocTraffic(
             own=load(1.0),
             link=load(larger(loads.x_link, loads.y_link)),
             sending=load(1.0),

@@ -9,17 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import Chip, component_of
 from perfmodel.components import dram, torus
 from perfmodel.components.floorplan import TILE_KINDS, Floorplan
-from perfmodel.components.numerics import Scalar, largest
-from perfmodel.engine.contention import traffic_program
-from perfmodel.engine.noc_demand import DramLoad, Load, Multicasts, NocDemand, Requests
-from perfmodel.engine.program import Program, Workload
+from perfmodel.core.numerics import Scalar, largest
+from perfmodel.hardware.chip import Chip, component_of
+from perfmodel.operators.noc_traffic import DramLoad, IssuedRequests, Load, Multicasts, NocTraffic, PatternTraffic
+from perfmodel.operators.program import Block, Program, Workload
 from perfmodel.workloads.noc.streams import Geometry, Streams, bank_count
 
 
-class Traffic(NamedTuple):
+class LinkLoads(NamedTuple):
     """Bytes over the whole run."""
 
     places: np.ndarray
@@ -39,16 +38,17 @@ class Routed(Workload):
     def routed(self, plan: Floorplan) -> Geometry: ...
 
     @abc.abstractmethod
-    def traffic(self, plan: Floorplan) -> Traffic: ...
+    def traffic(self, plan: Floorplan) -> LinkLoads: ...
 
     @abc.abstractmethod
-    def demand(self, chip: Chip, geometry: Mapping[str, Array]) -> NocDemand: ...
+    def demand(self, chip: Chip, geometry: Mapping[str, Array]) -> NocTraffic: ...
 
     def lower(self, chip: Chip) -> Program:
         component_of(chip, "niu", self.name)
         geometry = self.geometry or self.routed(component_of(chip, "floorplan", self.name))
         columns = {name: jnp.asarray(value, dtype=float) for name, value in geometry.items()}
-        return traffic_program(chip, self.demand(chip, columns))
+        traffic = self.demand(chip, columns)
+        return noc_program(chip, traffic, traffic.size_bytes)
 
     def details(self, chip: Chip, time_s: float) -> dict[str, Any]:
         """Each place's payload as a share of what it could carry in that time, and the busiest by name."""
@@ -80,15 +80,25 @@ class Routed(Workload):
         }
 
 
-def traffic_of(streams: Streams, scale: float) -> Traffic:
+def noc_program(chip: Chip, traffic: NocTraffic | PatternTraffic, size_bytes: Scalar) -> Program:
+    size_gb, clock_ghz = size_bytes * 1e-9, component_of(chip, "noc", "traffic on the NoC").clock_ghz
+    return Program(
+        (Block("traffic", {"traffic": traffic}),),
+        rates={"bandwidth_gb_s": size_gb, "bytes_per_cycle": size_gb / clock_ghz},
+        fills_dram=False,
+        from_calls=lambda times_ns: {"cycles": times_ns[0] * clock_ghz},
+    )
+
+
+def traffic_of(streams: Streams, scale: float) -> LinkLoads:
     plan, size_bytes = streams.plan, streams.summed(streams.routes.size_bytes) * scale
     controllers = np.bincount(streams.controller + 1, size_bytes, len(plan.dram_controllers) + 1)[1:]
-    return Traffic(streams.at_places(size_bytes).reshape(torus.shape(plan.size)), controllers)
+    return LinkLoads(streams.at_places(size_bytes).reshape(torus.shape(plan.size)), controllers)
 
 
 def routed_demand(
-    chip: Chip, geometry: Mapping[str, Array], requests: Requests, size_scale: Scalar, count_scale: Scalar = 1.0
-) -> NocDemand:
+    chip: Chip, geometry: Mapping[str, Array], requests: IssuedRequests, size_scale: Scalar, count_scale: Scalar = 1.0
+) -> NocTraffic:
     """State the demand of routed streams, with factors on the size and on the number of their transactions."""
 
     def load(name: str) -> Load:
@@ -98,7 +108,7 @@ def routed_demand(
         return {name: geometry[name] * count_scale for name in names}
 
     link, sending, receiving = load("link"), load("sending"), load("receiving")
-    return NocDemand(
+    return NocTraffic(
         own=load("own"),
         link=link,
         sending=sending,

@@ -8,11 +8,11 @@ import equinox as eqx
 import numpy as np
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.components.fields import choice, quantity
 from perfmodel.components.floorplan import COORDINATES, Floorplan
-from perfmodel.engine.noc_demand import Loop, NocDemand, Requests
-from perfmodel.workloads.noc.routed import Routed, Traffic, routed_demand, traffic_of
+from perfmodel.core.fields import choice, quantity
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.noc_traffic import IssuedRequests, IssueLoop, NocTraffic
+from perfmodel.workloads.noc.routed import LinkLoads, Routed, routed_demand, traffic_of
 from perfmodel.workloads.noc.streams import Geometry, Streams, deciding, with_mean_sizes
 from perfmodel.workloads.noc.transfers import OPS, Transfers, routes_of
 
@@ -41,17 +41,19 @@ class NocTrace(Routed):
         writes = (self.events.columns["op"] != OPS.index("read")).any()
         return [*self.events.notes, *["Only traces of reads have been measured; this one also writes."] * bool(writes)]
 
-    def traffic(self, plan: Floorplan) -> Traffic:
+    def traffic(self, plan: Floorplan) -> LinkLoads:
         return traffic_of(Streams(plan, routes_of(self.events, plan, self.coordinates)), float(self.size_scale))
 
     def routed(self, plan: Floorplan) -> Geometry:
         return _last_streams(self.events, plan, self.coordinates, self.replay == "true")
 
-    def demand(self, chip: Chip, geometry: Mapping[str, Array]) -> NocDemand:
-        loop = Loop(chip.software.trace_start_cycles, chip.software.trace_issue_cycles)
+    def demand(self, chip: Chip, geometry: Mapping[str, Array]) -> NocTraffic:
+        loop = IssueLoop(chip.software.trace_start_cycles, chip.software.trace_issue_cycles)
         if self.replay == "true":
-            return routed_demand(chip, geometry, Requests(loop, recorded_cycles=geometry["time"]), self.size_scale)
-        return routed_demand(chip, geometry, Requests(loop, barriers=geometry["barriers"]), self.size_scale)
+            return routed_demand(
+                chip, geometry, IssuedRequests(loop, recorded_cycles=geometry["time"]), self.size_scale
+            )
+        return routed_demand(chip, geometry, IssuedRequests(loop, barriers=geometry["barriers"]), self.size_scale)
 
 
 @lru_cache(maxsize=8)

@@ -9,7 +9,7 @@ import numpy as np
 
 from perfmodel.components import torus
 from perfmodel.components.floorplan import Floorplan, Tile
-from perfmodel.errors import located
+from perfmodel.core.errors import located
 
 OPS = ("write", "read", "posted_write", "inline_write", "atomic")
 MECHANISMS = ("unicast", "multicast", "multicast_reserved", "multicast_unreserved", "multicast_linked")

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.components.fields import choice, quantity
-from perfmodel.engine.latency import die_message
-from perfmodel.engine.program import Program, Workload
+from perfmodel.core.fields import choice, quantity
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.probes import DieMessage
+from perfmodel.operators.program import Block, Program, Workload
 from perfmodel.workloads.common import count
 
 
@@ -29,7 +29,8 @@ class D2dTransfer(Workload):
 
     def lower(self, chip: Chip) -> Program:
         writing, both_ways = self.traffic == "write", self.direction == "both-ways"
-        return die_message(chip, self.size_bytes, self.crossings, writing=writing, both_ways=both_ways)
+        message = DieMessage(self.size_bytes, self.crossings, writing, both_ways)
+        return Program((Block("transfer", {"transfer": message}),), rates={"bandwidth_gb_s": self.size_bytes * 1e-9})
 
     def notes(self) -> list[str]:
         return [

@@ -5,24 +5,28 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.chips.machine import Machine
 from perfmodel.components.cache import KIB
 from perfmodel.components.dram import STREAMING_ACCESS_BYTES
-from perfmodel.components.fields import choice, quantity
-from perfmodel.components.numerics import larger
-from perfmodel.engine.latency import loaded_read
-from perfmodel.engine.program import Program, Workload
-from perfmodel.engine.roofline import dram_roofline_ns
-from perfmodel.engine.streams import Streaming, streaming_program
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
+from perfmodel.core.fields import choice, quantity
+from perfmodel.core.numerics import larger
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.kinds import Launch
+from perfmodel.operators.probes import LoadedRead, Streaming
+from perfmodel.operators.program import Block, Program, Workload
+from perfmodel.operators.roofline import dram_roofline_ns
 from perfmodel.workloads.common import count, data_placement
+
+
+def _streaming(demand: Streaming, launch: Launch, name: str, placement: str) -> Program:
+    blocks = Block("call", {"launch": launch}), Block("kernel", {name: demand})
+    return Program(blocks, rates={"bandwidth_gb_s": demand.size_bytes * 1e-9}, placement=placement)
 
 
 class BulkRead(Workload):
     """Asynchronous copies from DRAM into the scratchpads, with a given number of bytes in flight.
 
-    Each block keeps `stages` requests outstanding, and the data is cold. `engine/streams.py` has the equations.
+    Each block keeps `stages` requests outstanding, and the data is cold. `engine/mappers/streams.py` has the equations.
     """
 
     name: ClassVar[str] = "bulk-read"
@@ -44,15 +48,14 @@ class BulkRead(Workload):
             groups_per_core=self.blocks_per_sm,
             lanes=self.stages,
             element_bytes=self.stage_bytes,
-            placement=self.placement,
         )
-        return streaming_program(chip, demand)
+        return _streaming(demand, Launch(term="bulk_launch_us"), "transfer", self.placement)
 
 
 class Stream(Workload):
     """One pass over arrays, in which each thread handles one element of each array and exits.
 
-    It is one of many, so arrays that fit a memory level stay there. `engine/streams.py` has the equations.
+    It is one of many, so arrays that fit a memory level stay there. `engine/mappers/streams.py` has the equations.
     """
 
     name: ClassVar[str] = "stream"
@@ -81,10 +84,9 @@ class Stream(Workload):
             write_streams=self.write_streams,
             loads=larger(self.loads_per_thread, self.read_streams),
             lds_bytes=self.lds_bytes,
-            passes_per_launch=self.passes_per_launch,
-            placement=self.placement,
         )
-        return streaming_program(chip, demand)
+        launch = Launch(term="stream_launch_us", share=1 / self.passes_per_launch)
+        return _streaming(demand, launch, "transfer" if chip.issue is None else "kernel", self.placement)
 
     def check(self) -> None:
         if jnp.any(self.read_streams + self.write_streams == 0):
@@ -107,7 +109,8 @@ class LoadedLatency(Workload):
     access_bytes: Array = count("contiguous bytes of each of that traffic's accesses", default=STREAMING_ACCESS_BYTES)
 
     def lower(self, chip: Chip) -> Program:
-        return loaded_read(Machine(chip, self.placement), self.bandwidth_gb_s, self.read_fraction, self.access_bytes)
+        read = LoadedRead(self.bandwidth_gb_s, self.read_fraction, self.access_bytes)
+        return Program((Block("read", {"read": read}),), placement=self.placement)
 
     def can_be_measured(self, chip: Chip, fits: Array) -> Array:
         """Up to the pin rate, so that a fit gains nothing by saturating before the rows that it finds hard."""

@@ -5,13 +5,11 @@ from typing import ClassVar
 import equinox as eqx
 from jax import Array
 
-from perfmodel.chips.chip import Chip
-from perfmodel.chips.machine import Machine
 from perfmodel.components.cache import KIB
-from perfmodel.components.fields import quantity
-from perfmodel.engine.hierarchy import Histogram, Locality
-from perfmodel.engine.latency import dependent_load
-from perfmodel.engine.program import Program, Workload
+from perfmodel.core.fields import quantity
+from perfmodel.hardware.chip import Chip
+from perfmodel.operators.probes import DependentLoad, Histogram, Locality
+from perfmodel.operators.program import Block, Program, Workload
 from perfmodel.workloads.common import count, data_placement
 
 
@@ -34,4 +32,4 @@ class PointerChase(Workload):
     def lower(self, chip: Chip) -> Program:
         size_bytes = self.working_set_kib * KIB
         locality = Locality(size_bytes, self.reuse or ((size_bytes, 1.0),), 1.0, dependent=True)
-        return dependent_load(Machine(chip, self.placement), locality, self.stride_bytes)
+        return Program((Block("load", {"load": DependentLoad(locality, self.stride_bytes)}),), placement=self.placement)

@@ -2,12 +2,12 @@
 
 import re
 
-from perfmodel.chips.chip import Chip, origin_of
 from perfmodel.components import matrix_core
-from perfmodel.engine.shader.kernel import Kernel
+from perfmodel.hardware.chip import Chip, origin_of
+from perfmodel.operators.shader.code import ShaderCode
 
 
-def foreign_code_notes(chip: Chip, code: Kernel) -> list[str]:
+def foreign_code_notes(chip: Chip, code: ShaderCode) -> list[str]:
     notes, target = [], origin_of(chip).target
     if target and code.target and not re.fullmatch(code.target.replace("gfx", "", 1).replace("x", "."), target[3:]):
         notes.append(

@@ -4,14 +4,15 @@ from typing import Any, ClassVar
 
 from jax import Array
 
-from perfmodel.chips.chip import Chip, component_of
-from perfmodel.components.fields import choice, quantity
-from perfmodel.components.numerics import Scalar, whole_steps
 from perfmodel.components.occupancy import MODES, Needs
-from perfmodel.engine.program import Program, Workload
-from perfmodel.engine.shader.counted import mix_program
-from perfmodel.engine.shader.kernel import Kind
+from perfmodel.core.fields import choice, quantity
+from perfmodel.core.numerics import Scalar, ceil_with_slope
+from perfmodel.hardware.chip import Chip, component_of
+from perfmodel.operators.program import Program, Workload
+from perfmodel.operators.shader.code import Kind
+from perfmodel.operators.shader.launches import CountedShader
 from perfmodel.workloads.common import count, data_placement, size_kib, thread_count
+from perfmodel.workloads.shader.shader import shader_program
 
 WORD_BYTES = 4
 
@@ -56,9 +57,8 @@ class InstructionMix(Workload):
         footprint_bytes = self.grid_size * WORD_BYTES * (self.loads + self.stores + self.samples)
         if self.working_set_kib is not None:
             footprint_bytes = self.working_set_kib * 1024
-        return mix_program(
-            chip, self.name, self.placement, needs, self.grid_size, counts, self.independent, footprint_bytes
-        )
+        shader = CountedShader(needs, self.grid_size, counts, self.independent, footprint_bytes)
+        return shader_program(shader, self.placement)
 
 
 _MULTIPLY_ADDS = {"fp32": ("vector",), "fp64": ("fp64",), "fp16x2": ("packed",), "int32": ("int_multiply", "vector")}
@@ -89,7 +89,7 @@ class Roofline(Workload):
         counts |= {Kind(name): each * self.mads_per_element for name in _MULTIPLY_ADDS[self.dtype]}
         counts[Kind("vector")] += each * chip.software.shader_element_instructions
         needs = Needs(component_of(chip, "issue", self.name).wave_size, self.workgroup_size, each * element_bytes / 4)
-        threads, size_bytes = whole_steps(self.elements / each), self.elements * element_bytes
+        threads, size_bytes = ceil_with_slope(self.elements / each), self.elements * element_bytes
         operations = self.elements * (2 * self.mads_per_element + 1) * (2 if self.dtype == "fp16x2" else 1)
-        program = mix_program(chip, self.name, self.placement, needs, threads, counts, each, size_bytes)
+        program = shader_program(CountedShader(needs, threads, counts, each, size_bytes), self.placement)
         return program._replace(rates={"throughput_gop_s": operations * 1e-9, "bandwidth_gb_s": size_bytes * 1e-9})

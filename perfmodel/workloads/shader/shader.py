@@ -3,26 +3,22 @@
 from typing import Any, ClassVar
 
 import equinox as eqx
-import jax
 from jax import Array
 
-from perfmodel.chips.chip import Chip, component_of
 from perfmodel.components import cache
-from perfmodel.components.fields import choice, quantity
-from perfmodel.components.numerics import Scalar
-from perfmodel.components.occupancy import MODES, Needs, Pool
-from perfmodel.engine.hierarchy import Histogram
-from perfmodel.engine.program import Program, Workload
-from perfmodel.engine.shader import loops
-from perfmodel.engine.shader.kernel import Kernel
-from perfmodel.engine.shader.listed import Listing, listing_program, timed_wave
-from perfmodel.engine.shader.timings import Addressing
-from perfmodel.engine.shader.wave_plan import wave_plan
-from perfmodel.engine.shader.wave_schedule import NUMBERED_LOOPS, WaveSchedule
-from perfmodel.errors import InputError
-from perfmodel.tape.function import taped_with_labels
+from perfmodel.components.occupancy import MODES, Needs
+from perfmodel.core.errors import InputError
+from perfmodel.core.fields import choice, quantity
+from perfmodel.core.numerics import Scalar
+from perfmodel.hardware.chip import Chip, component_of
+from perfmodel.operators.kinds import Launch
+from perfmodel.operators.probes import Histogram
+from perfmodel.operators.program import Block, Program, Workload
+from perfmodel.operators.shader import loops
+from perfmodel.operators.shader.code import ShaderCode
+from perfmodel.operators.shader.launches import NUMBERED_LOOPS, Addressing, ListedShader, ShaderLaunch
+from perfmodel.operators.shader.wave_plan import wave_plan
 from perfmodel.workloads.common import count, data_placement, size_kib, thread_count
-from perfmodel.workloads.shader import occupancy_advice, wave_timeline
 from perfmodel.workloads.shader.foreign_code import foreign_code_notes
 
 USUAL_WORKGROUP_SIZE = 256
@@ -49,7 +45,7 @@ class Shader(Workload):
     work_kind: ClassVar[str] = "shader"
     shape_arguments: ClassVar[tuple[str, ...]] = ("workgroup_size",)
 
-    code: Kernel = eqx.field(static=True)
+    code: ShaderCode = eqx.field(static=True)
     grid_size: Array = thread_count()
     working_set_kib: Array | None = size_kib("distinct data, if less than all that is accessed")
     reuse_kib: Array | None = size_kib("data that a core touches between two uses of a line")
@@ -76,10 +72,10 @@ class Shader(Workload):
     reuse: Histogram | None = eqx.field(static=True, default=None)
 
     def lower(self, chip: Chip) -> Program:
-        return listing_program(chip, self.demand(chip))
+        return shader_program(self.demand(chip), self.placement)
 
-    def demand(self, chip: Chip) -> Listing:
-        return Listing(
+    def demand(self, chip: Chip) -> ListedShader:
+        return ListedShader(
             code=self.code,
             needs=_needs(chip, self),
             threads=self.grid_size,
@@ -89,17 +85,10 @@ class Shader(Workload):
             working_set_bytes=None if self.working_set_kib is None else self.working_set_kib * cache.KIB,
             reuse_bytes=None if self.reuse_kib is None else self.reuse_kib * cache.KIB,
             reuse=self.reuse,
-            placement=self.placement,
         )
 
-    def details(self, chip: Chip, time_s: float) -> dict[str, Any]:
-        pool, schedule = _for_details(chip, self)
-        trips = {number: float(self.trips_of(number)) for number in self._loop_numbers()}
-        timeline = wave_timeline.describe(self.code, jax.device_get(schedule), trips)
-        return {"kernel": self.code.name, "target": self.code.target} | timeline | occupancy_advice.describe(pool)
-
     def check(self) -> None:
-        found = len(self._loop_numbers())
+        found = len(self.loop_numbers())
         for number in range(found + 1, NUMBERED_LOOPS + 1):
             if getattr(self, f"loop{number}_trips") is not None:
                 raise InputError(f"loop{number}_trips is given, but {self.code.name} has {found} loop(s). Remove it.")
@@ -108,7 +97,7 @@ class Shader(Workload):
 
     def notes(self) -> list[str]:
         code, notes = self.code, list(self.code.notes)
-        if unset := [str(number) for number in self._loop_numbers() if self._given_trips(number) is None]:
+        if unset := [str(number) for number in self.loop_numbers() if self._given_trips(number) is None]:
             notes.append(f"No trip count for loop {', '.join(unset)}: taken as 1. Give trips=N, or loop1_trips=N, ...")
         if self.wave_size is not None and code.wave_size not in (None, float(self.wave_size)):
             notes.append(f"The code was compiled for wave{code.wave_size}, and is timed as it stands.")
@@ -126,14 +115,13 @@ class Shader(Workload):
     def _given_trips(self, loop: int) -> Array | None:
         return first_given(getattr(self, f"loop{loop}_trips", None), self.trips)
 
-    def _loop_numbers(self) -> list[int]:
+    def loop_numbers(self) -> list[int]:
         return [loop.number for loop, _ in loops.loops_in(wave_plan(self.code).body)]
 
 
-@taped_with_labels
-def _for_details(chip: Chip, shader: Shader) -> tuple[Pool, WaveSchedule]:
-    timed = timed_wave(chip, shader.demand(chip))
-    return timed.pool, timed.schedule
+def shader_program(shader: ShaderLaunch, placement: str) -> Program:
+    blocks = Block("call", {"launch": Launch(term="shader_launch_us")}), Block("kernel", {"kernel": shader})
+    return Program(blocks, placement=placement)
 
 
 def first_given(*values: Any) -> Any:

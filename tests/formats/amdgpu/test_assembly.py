@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import perfmodel as pm
-from perfmodel.engine.shader import loops
 from perfmodel.formats.amdgpu.assembly import load_kernel
+from perfmodel.operators.shader import loops
 
 EXPERIMENTS = Path(__file__).parents[3] / "experiments"
 sys.path.append(str(EXPERIMENTS))

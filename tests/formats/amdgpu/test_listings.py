@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import perfmodel as pm
-from perfmodel.engine.shader.wave_plan import wave_plan
 from perfmodel.formats.amdgpu.dialects import target_in
 from perfmodel.formats.chips.chip_writer import chip_text
+from perfmodel.operators.shader.wave_plan import wave_plan
 from tests.formats.amdgpu.test_assembly import kernel, llvm_tools, loop_sizes, needs_llvm
 
 LISTINGS = Path(__file__).with_name("listings")

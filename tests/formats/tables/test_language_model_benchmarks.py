@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import perfmodel as pm
-from perfmodel.chips.chip import origin_of
+from perfmodel.hardware.chip import origin_of
 from tests.formats.tables.test_benchmark_output import OUTPUTS, read
 
 LLAMA = {"model": "llama-3.1-8b"}

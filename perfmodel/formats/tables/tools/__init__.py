@@ -2,7 +2,7 @@
 
 import re
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.tables.json_records import Record, holds_records, records_of
 from perfmodel.formats.tables.table import Table, check_size
 from perfmodel.formats.tables.tools import (

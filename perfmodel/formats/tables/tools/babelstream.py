@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 
-from perfmodel.errors import InputError, refuse_unknown
+from perfmodel.core.errors import InputError, refuse_unknown
 from perfmodel.formats.tables.delimited_text import table_from_text
 from perfmodel.formats.tables.json_records import unfinished
 from perfmodel.formats.tables.tools.output import Output, Tool, cut_short, number, numeric_rows

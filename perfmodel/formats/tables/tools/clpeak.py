@@ -6,7 +6,7 @@ after each value.
 
 import re
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.formats.tables.tools.output import Output, Tool, number
 
 _BANDWIDTH = "global memory bandwidth"

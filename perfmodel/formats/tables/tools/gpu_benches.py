@@ -2,7 +2,7 @@
 
 import re
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.formats.tables.tools.output import Cells, Output, Tool, cut_short, number
 
 _STREAMS = {

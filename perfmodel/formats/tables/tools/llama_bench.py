@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from perfmodel.errors import InputError, quoted
+from perfmodel.core.errors import InputError, quoted
 from perfmodel.formats.documents import as_text
 from perfmodel.formats.tables.delimited_text import table_from_text
 from perfmodel.formats.tables.json_records import plain_fields

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.tables.json_records import plain_fields
 from perfmodel.formats.tables.tools.output import Output, Tool, number
 

@@ -2,7 +2,7 @@
 
 import re
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.tables.json_records import unfinished
 from perfmodel.formats.tables.tools.output import Output, Tool, cut_short, number
 

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from perfmodel.errors import InputError
+from perfmodel.core.errors import InputError
 from perfmodel.formats.tables.json_records import unfinished
 from perfmodel.formats.tables.tools.output import Cells, Output, Tool, cut_short, number
 

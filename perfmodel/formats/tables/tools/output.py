@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from perfmodel.errors import InputError, quoted, refuse_unknown
+from perfmodel.core.errors import InputError, quoted, refuse_unknown
 from perfmodel.formats.tables.json_records import Record, unfinished
 from perfmodel.formats.tables.table import ANY_NUMBER, Table, check_size, checked_column
 from perfmodel.workloads.llm.decoder import Decoder

@@ -1,1 +1,0 @@
-"""The timing of one wave, from its instructions. `engine/waves.py` takes it on to a whole kernel."""

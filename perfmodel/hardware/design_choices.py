@@ -1,0 +1,77 @@
+"""Which hardware parameters an architect chooses, and which a technology or a protocol fixes.
+
+More of a design choice costs area or money. A property has no price, so a study that varies one learns what it is
+worth, and not what to build.
+"""
+
+from perfmodel.components.compute import MATRIX_UNIT_BITS
+from perfmodel.core.fields import specs
+from perfmodel.hardware.chip import CACHE_LEVELS, COMPONENTS
+
+_CACHES = (*CACHE_LEVELS, "scalar_cache", "instruction_cache")
+_MATRIX_RATES = " ".join(f"{unit}_ops_per_cycle" for unit in MATRIX_UNIT_BITS)
+_MATRIX_INSTRUCTIONS = " ".join(f"matrix_{unit}_ops_per_cycle" for unit in (*MATRIX_UNIT_BITS, "fp64"))
+
+_CHOSEN = {
+    "compute": f"cores clock_ghz tile_m tile_n tile_k vector_ops_per_cycle exponentials_per_cycle {_MATRIX_RATES}",
+    "sram": "scratchpad_mib shared_mib shared_gb_s multicast_cores cache_ways scratchpad_bytes_per_cycle",
+    "dma": "engines engine_gb_s in_flight_kib",
+    "dram": "stacks pin_rate_gbps stack_capacity_gb queue_bursts",
+    "noc": "columns rows clock_ghz flit_bytes virtual_channels buffer_flits",
+    "d2d": "modules lanes lane_rate_gbps credit_kib",
+    "link": "bandwidth_gb_s host_gb_s",
+    "network": "devices_per_node bandwidth_gb_s",
+    "issue": f"simds lanes vliw_slots dual_issue texture_bytes_per_cycle {_MATRIX_INSTRUCTIONS}",
+    "occupancy": "wave_slots vgpr_kib barriers workgroups_per_cycle sgprs",
+    "lds": "size_kib banks",
+    "tlb": "reach_mib",
+    "power": "limit_w",
+    **dict.fromkeys(_CACHES, "size_kib ways bytes_per_cycle banks lines_per_cycle"),
+}
+_FIXED = {
+    "the process and the circuits": {
+        "compute": "tile_fill_cycles",
+        "sram": "scratchpad_latency_cycles shared_latency_cycles shared_far_latency_cycles shared_distinct_share "
+        "shared_edge_width",
+        "dma": "setup_ns sync_ns",
+        "noc": "hop_cycles port_cycles",
+        "niu": " ".join(specs(COMPONENTS["niu"])),
+        "d2d": "stack_latency_ns bit_error_rate supply_v",
+        "issue": "cadence_cycles vector_latency_cycles scalar_latency_cycles packed_cycles transcendental_cycles "
+        "transcendental_slot_cycles transcendental_latency_cycles int_multiply_cycles int_multiply_latency_cycles "
+        "int64_cycles int64_latency_cycles fp64_cycles fp64_latency_cycles jump_cycles texture_latency_cycles "
+        "contention matrix_hold_cycles",
+        "occupancy": "wave_start_cycles turnover_cycles",
+        "lds": "latency_cycles",
+        "tlb": "miss_cycles",
+        **dict.fromkeys(_CACHES, "latency_cycles edge_width write_cost idle_cycles foreign_gb_s"),
+    },
+    "the memory's standard and its controller": {
+        "dram": "stack_width_bits enabled_share channels banks burst_bytes row_bytes latency_ns row_miss_ns "
+        "row_cycle_ns activate_window_ns queue_ns refresh_ns refresh_interval_ns refresh_stall_share turnaround_loss "
+        "efficiency bank_groups group_gap_ns interleave_bytes",
+    },
+    "a protocol": {
+        "dma": "task_weight queued_calls",
+        "network": "latency_us message_ns efficiency",
+        "noc": "packet_flits header_flits wraparound",
+        "d2d": "burst_bytes data_overhead request_bytes response_bytes",
+    },
+    "the architecture that its programs rely on": {
+        "compute": "short_tile_m fp16_passes",
+        "issue": "wave_size",
+        "occupancy": "vgpr_granule wave_vgprs wgp_cores sgpr_granule",
+        "lds": "workgroup_kib granule_bytes",
+        "tlb": "page_kib",
+        **dict.fromkeys(_CACHES, "line_bytes shared_by_cores holds_writes"),
+    },
+}
+
+
+def _paths(names_by_component: dict[str, str]) -> list[str]:
+    return [f"{component}.{name}" for component, names in names_by_component.items() for name in names.split()]
+
+
+DESIGN_CHOICES = frozenset({"dies", *_paths(_CHOSEN)})
+PROPERTIES = {path: owner for owner, names in _FIXED.items() for path in _paths(names)}
+"""Each other numeric parameter of the hardware, with what fixes it."""
