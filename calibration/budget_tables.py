@@ -11,20 +11,16 @@ from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures
 from perfmodel.formats.documents import dotted
 from perfmodel.hardware import budget, die_area
 from perfmodel.hardware.chip import COMPONENTS, origin_of, with_origin
-from perfmodel.hardware.chip_distance import traits
 from perfmodel.hardware.energy import Energy
-from perfmodel.hardware.origin import SourcedValue
-from perfmodel.hardware.sheets.population import ENERGY, ENERGY_EXPONENT
+from perfmodel.hardware.sheets.prices import ENERGY, throttling_energy
 
 BUDGETS = Path(__file__).with_name("budgets")
-START_PJ = 1.15
-"""For a 16-bit operation on a chip whose limit is 1 W for each of its TFLOPS."""
 
 
 def with_budget(name: str, chip: pm.Chip) -> pm.Chip:
-    """A chip from a data sheet has its budget, and only gets the prior of its energy."""
+    """A chip from a data sheet has its budget already."""
     if chip.power is not None:
-        return _with_energy_prior(chip)
+        return chip
     own = _read("anchors")[name]
     die, peak, entries = own.pop("die_mm2", None), own.pop("limit_w", None), dict[str, Any]()
     for table in (*map(_read, ["common", *(files := own.pop("files", []))]), own):
@@ -49,12 +45,9 @@ def with_budget(name: str, chip: pm.Chip) -> pm.Chip:
 
 def _with_energy_prior(chip: pm.Chip) -> pm.Chip:
     """So high that large products throttle at the start: below the limit, a fit has no slope towards it."""
-    assert chip.power is not None
-    operation_pj = START_PJ * (1e3 * traits(chip)["energy_per_op"]) ** ENERGY_EXPONENT
-    factor = round(operation_pj / float(chip.power.matrix_pj_per_op), 2)
-    origin = origin_of(chip)
-    figures = {**origin.figures, ENERGY: SourcedValue(factor, range=(factor / 1.5, factor * 1.5), note="a prior")}
-    return with_origin(chip.replace({ENERGY: factor}), dataclasses.replace(origin, figures=figures))
+    origin, energy = origin_of(chip), throttling_energy(chip)
+    figures = {**origin.figures, ENERGY: energy}
+    return with_origin(chip.replace({ENERGY: energy.value}), dataclasses.replace(origin, figures=figures))
 
 
 def _peak_w(chip: pm.Chip) -> float:

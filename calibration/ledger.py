@@ -83,7 +83,7 @@ class Ledger:
     def score(self, name: str, inputs: Sequence[str], compute: Callable[[], Any]) -> Any:
         """Return the figures of a test that fits nothing. They are worked out again if a digest in `inputs` changed."""
         path, stamp = self._folder / "scores" / f"{name}.json", digest(inputs)
-        if not path.exists() or self._stamps().get(f"scores/{name}") != stamp:
+        if name in self._forced or not path.exists() or self._stamps().get(f"scores/{name}") != stamp:
             print(f"{name}: scoring", flush=True)
             write(path, json.dumps(compute(), indent=1) + "\n")
             self._record(f"scores/{name}", stamp)

@@ -10,11 +10,12 @@ from budget_tables import with_budget
 from folders import HERE, RECIPES
 
 import perfmodel as pm
+from perfmodel.formats.chips.new_chip import architecture_of
 from perfmodel.formats.chips.profile_file import read_profile, with_software
 from perfmodel.formats.chips.sheet_file import read_sheet
 from perfmodel.hardware.chip import origin_of, with_origin
-from perfmodel.hardware.origin import Profile
 from perfmodel.hardware.sheets.whole_chip import chip_from_sheet
+from perfmodel.software.profile import Profile
 from perfmodel.software.terms import work_kind_of
 
 KERNEL_RECIPES = ("gemm", "attention", "moe", "collectives")
@@ -52,9 +53,10 @@ def starting_chip(name: str) -> pm.Chip:
     start = STARTS.get(name) or SOURCES[name].start
     if start.endswith(".toml"):
         return with_budget(name, pm.load_chip(HERE / start))
-    chip = with_budget(name, chip_from_sheet(read_sheet(HERE / "sheets" / f"{name}.toml"), starting_chip(start)))
-    origin, priors = origin_of(chip), tomllib.loads((HERE / "software.toml").read_text())
-    own = [_profile(each, priors[each], origin.own_profiles) for each in SOURCES[name].software]
+    sheet = read_sheet(HERE / "sheets" / f"{name}.toml")
+    chip = chip_from_sheet(sheet, starting_chip(start), architecture_of(sheet))
+    origin = origin_of(chip)
+    own = [prior_profile(each, origin.own_profiles) for each in SOURCES[name].software]
     chip = with_origin(
         chip, dataclasses.replace(origin, own_profiles={**origin.own_profiles, **{p.name: p for p in own}})
     )
@@ -63,7 +65,9 @@ def starting_chip(name: str) -> pm.Chip:
     return chip
 
 
-def _profile(name: str, entries: dict[str, Any], known: Any) -> Profile:
+def prior_profile(name: str, known: Any) -> Profile:
+    """Return a profile of software.toml. `known` are NVIDIA's, of which it starts from one."""
+    entries = tomllib.loads((HERE / "software.toml").read_text())[name]
     base, description = known[entries.pop("from")], entries.pop("description")
     kind = work_kind_of(f"software.{next(iter(entries))}")
     base = Profile(name, "", {path: each for path, each in base.figures.items() if work_kind_of(path) == kind})

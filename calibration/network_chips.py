@@ -9,12 +9,18 @@ from converters.csv_rows import read_rows
 from folders import HERE, reference
 
 import perfmodel as pm
+from perfmodel.core.sourced_value import LEFT_OUT
 from perfmodel.formats.chips.profile_file import find_profile, read_profile, software_figures, with_software
 from perfmodel.hardware.chip import origin_of, with_origin
-from perfmodel.hardware.origin import LEFT_OUT, Profile
+from perfmodel.software.profile import Profile
 from perfmodel.software.terms import KERNELS, work_kind_of
 
 _PRIORS = tomllib.loads((HERE / "network_software.toml").read_text())
+_ARCHITECTURES = {
+    "rtx": "blackwell-rtx", "a100": "ampere", "l4": "ada", "v100": "volta", "t4": "turing", "p100": "pascal",
+    "p4": "pascal", "mi100": "cdna1", "mi210": "cdna2", "mi250": "cdna2",
+}  # fmt: skip
+"""By the first word of a device's name."""
 _RATES = {"fp32": "fp32_tflops", "fp16": "fp16_tflops", "fp8": "fp8_tflops", "int8": "int8_tops"}
 
 
@@ -33,6 +39,7 @@ def _sheet(row: dict[str, str]) -> dict[str, Any]:
     memory = {"type": row["memory_type"], "bandwidth_gb_s": float(row["mem_bw_gb_per_s"])}
     return {
         "name": row["device"],
+        "architecture": _ARCHITECTURES[row["device"].partition("_")[0]],
         "cores": int(row["cores"]),
         "clock_ghz": float(row["clock_ghz"]),
         "tflops": rates | ({"fp32": float(row["fp32_matrix_tflops"])} if row["fp32_matrix_tflops"] else {}),

@@ -16,10 +16,12 @@ from generated_files import write_preset, write_profile
 from ledger import Fitted, Ledger, Step
 from network_chips import free_terms, from_sheet, prior_profile, with_profiles
 from pages.network_accuracy_page import Transfer, accuracy_page, atom_rows, set_aside_errors
+from preset_chips import with_own_library
 
 import perfmodel as pm
 from perfmodel.hardware.chip import origin_of
-from perfmodel.hardware.origin import Profile
+from perfmodel.software.library import Library
+from perfmodel.software.profile import Profile
 
 EAGER, COMPILED, MAX_Q = "torch-eager", "torch-compile", "rtx_pro6000_maxq"
 IN_TRAINING = ("convolution_gradient_efficiency", "channel_element_ops")
@@ -146,7 +148,7 @@ def transfers(results: Results) -> list[Transfer]:
     ]
 
 
-def write_networks(ledger: Ledger) -> None:
+def write_networks(ledger: Ledger, of_atom: Library) -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     results = dict[str, Fitted]()
     for name, recipe in FITS.items():
@@ -155,8 +157,9 @@ def write_networks(ledger: Ledger) -> None:
     profiles = [general_profile(results, name) for name in (EAGER, COMPILED, "cudnn")]
     for profile in profiles:
         write_profile(profile, "network_software.toml")
-    for name in ("rtx3090", "rtx4090", "atom"):
+    for name in ("rtx3090", "rtx4090"):
         write_preset(name, results[name].chips[name])
+    write_preset("atom", with_own_library(results["atom"].chips["atom"], of_atom))
     from_sheets = {name: chip_of(name, *profiles) for name in transformer_devices(False) + transformer_devices(True)}
     fits = {name: result.fit for name, result in results.items()}
     write(DOCS / "network-accuracy.md", accuracy_page(ledger, fits, transfers(results), from_sheets))

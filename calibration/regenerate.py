@@ -1,4 +1,4 @@
-"""Brings the fitted presets, the software profiles and the accuracy pages up to date.
+"""Brings the fitted presets, the libraries, the software profiles and the accuracy pages up to date.
 
     PERFMODEL_REFERENCE=FOLDER python calibration/regenerate.py [STEP...]
 
@@ -8,32 +8,34 @@ It fits again only the steps whose inputs changed, and those that are named. The
 import argparse
 import sys
 
-import more_chips
 from chip_fits import ORDER, chip_fits
-from folders import DOCS, HERE, reference, write
+from folders import DOCS, reference, write
 from generated_files import write_preset
 from ledger import Ledger
+from libraries.population import POPULATIONS
+from libraries.steps import fitted_libraries
 from network_fits import FITS, write_networks
 from pages.accuracy_page import accuracy_page
+from pages.latent import with_latent_records
+from preset_chips import preset_chips
 
 import perfmodel as pm
 from perfmodel.cli import compile_cache
 from perfmodel.core.errors import refuse_unknown
-from perfmodel.hardware.sheets.population import with_population
 
-PRESETS = "rebel100 h200 b200 blackhole wormhole rx5700xt rx6900xt rx7900xtx vega64 w6600".split()
-STEPS = [*ORDER, *FITS]
+STEPS = [*ORDER, *(f"library-{name}" for name in POPULATIONS), *FITS]
 
 
-def write_chips(ledger: Ledger) -> None:
+def write_everything(ledger: Ledger) -> None:
     results = dict(chip_fits(ledger))
-    chips = {name: chip for result in results.values() for name, chip in result.chips.items()}
-    measured = {name: chips[name] for name in (*more_chips.STARTS, *more_chips.SOURCES)}
-    chips |= {name: with_population(measured[name], list(measured.values())) for name in measured}
-    for name in (*PRESETS, *more_chips.SOURCES):
-        write_preset(name, chips.get(name) or pm.load_chip(HERE / "chips" / f"{name}.toml"))
+    presets = preset_chips({name: chip for result in results.values() for name, chip in result.chips.items()})
+    presets |= with_latent_records(ledger, presets)
+    libraries, populations = fitted_libraries(ledger, presets)
+    for name in presets.keys() - {"atom"}:
+        write_preset(name, presets[name])
+    write_networks(ledger, libraries["rebel"])
     fits = {name: result.fit for name, result in results.items()}
-    write(DOCS / "accuracy.md", accuracy_page(ledger, fits, measured))
+    write(DOCS / "accuracy.md", accuracy_page(ledger, fits, populations))
 
 
 def main() -> None:
@@ -45,8 +47,7 @@ def main() -> None:
     reference()
     compile_cache.enable()
     ledger = Ledger(STEPS if given.all else given.steps)
-    write_chips(ledger)
-    write_networks(ledger)
+    write_everything(ledger)
     print(f"Everything is up to date. Fitted again: {', '.join(ledger.refitted) or 'nothing'}.")
 
 

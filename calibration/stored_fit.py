@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from folders import write
 
 import perfmodel as pm
 from perfmodel.core.fit_record import FitRecord
 from perfmodel.core.model_version import MODEL_VERSION
+from perfmodel.core.sourced_value import SourcedValue
 from perfmodel.formats.chips.profile_file import copied_profile, profile_for_framework, with_software
 from perfmodel.formats.typed_entries import read_typed
 from perfmodel.hardware.chip import origin_of
-from perfmodel.hardware.origin import SourcedValue
 from perfmodel.studies.fitting.fitted_chips import Estimate, FittedParameter, SoftwareRun, fitted_chip, with_fit
 from perfmodel.studies.fitting.recipe_file import running_chip, starting_chip
 from perfmodel.studies.fitting.recipe_runner import Calibration
@@ -97,11 +98,18 @@ def stored(result: Calibration, estimates: Sequence[Estimate], details: Details 
 
 
 def _stored_table(table: Validation, details: Mapping[str, float]) -> StoredTable:
-    merit, details = ({k: round(float(v), 5) for k, v in e.items()} for e in (figures_of_merit(table.columns), details))
+    merit, details = ({k: round(float(v), 5) for k, v in e.items()} for e in (_merit(table), details))
     return StoredTable(
         "/".join(Path(table.table).parts[-2:]), table.chip, table.workload, tuple(table.software), table.target,
         tuple(table.where), tuple(table.held_out), table.rows, table.skipped, table.filtered, merit, details,
     )  # fmt: skip
+
+
+def _merit(table: Validation) -> dict[str, float]:
+    """The roofline's one efficiency is its median on these very rows, which favours it a little."""
+    ratios = table.columns["roofline"] / table.columns["measured"]
+    median, p90 = np.percentile(100 * np.abs(ratios / np.median(ratios) - 1), [50, 90])
+    return figures_of_merit(table.columns) | {"fitted_median_error_pct": median, "fitted_p90_error_pct": p90}
 
 
 def read_fit(path: Path) -> StoredFit | None:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pages.left_out import Scored
-
 PHASES = {"Decode": "kv_len", "Prefill": "seq_len"}
 """Each with the column of its attention's keys."""
 LAYERS, PRODUCTS = 500, 4
 FEWEST_ATTENTION_ROWS = 10
+Results = Mapping[tuple[str, str], Mapping[str, Any]]
+"""The columns of a validation, by its chip and its kernel."""
 Shape = tuple[int, ...]
 Rows = dict[Shape, np.ndarray]
 """The measured time, the predicted one and the roofline, by a shape that starts with its tokens."""
@@ -22,9 +22,9 @@ class Kernels(NamedTuple):
     attention: Rows
 
 
-def kernels_of(scored: Sequence[Scored], phase: str) -> dict[str, Kernels]:
+def kernels_of(columns: Results, phase: str) -> dict[str, Kernels]:
     """Return, for each chip that has both kinds, the bf16 rows whose sizes could be those of a large model's layer."""
-    columns, found = {(each.case, each.kernel): each.result.columns for each in scored}, {}
+    found = {}
     for case in (case for case, kernel in columns if kernel == phase and (case, "GEMM") in columns):
         gemm, own = columns[case, "GEMM"], columns[case, phase]
         keys, sides = own[PHASES[phase]], np.stack([gemm["n"], gemm["k"]])
@@ -37,7 +37,7 @@ def kernels_of(scored: Sequence[Scored], phase: str) -> dict[str, Kernels]:
     return found
 
 
-def _rows(columns: Mapping[str, Any], sizes: Sequence[np.ndarray], is_kept: np.ndarray) -> Rows:
+def _rows(columns: Mapping[str, Any], sizes: Sequence[np.ndarray], is_kept: Any) -> Rows:
     for name in columns.keys() & {"dtype", "kv_dtype"}:
         is_kept = is_kept & (np.asarray(columns[name]) == "bf16")
     shapes = np.column_stack(sizes).astype(int)[is_kept].tolist()

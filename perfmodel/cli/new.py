@@ -25,7 +25,7 @@ def new(sheet_path: Path, out: Path, overwrite: bool, as_json: bool) -> None:
       tflops = { bf16 = 2250, fp8 = 4500 }
       memory = { type = "HBM3E", bandwidth_gb_s = 7700, capacity_gib = 179 }
 
-    It may also give scratchpad_kib, cache_mib, tdp_w, link_gb_s, dies, like and more: see docs/new-chips.md.
+    It may also give architecture, scratchpad_kib, cache_mib, tdp_w, link_gb_s, dies and more: see docs/new-chips.md.
     """
     from perfmodel.formats.chips.new_chip import check_destination, chip_and_lender, write_new_chip
     from perfmodel.formats.chips.sheet_file import read_sheet

@@ -16,6 +16,10 @@ class Link(Part):
     """Of all the ports together, each way."""
     host_gb_s: Array | None = quantity("rate", "link to the host, if it is another", 1e-3, 1e8, default=None)
     topology: str = choice("how the links join a node's devices", TOPOLOGIES, default="switch")
+    neighbour_gb_s: Array | None = quantity(
+        "rate", "links that a collective uses to each neighbour", 1e-3, 1e8, default=None
+    )
+    """On a line or a ring, where that is less than half of the total."""
 
 
 def group_gb_s(link: Link, devices: Scalar, node_devices: Scalar, stride: Scalar = 1.0, *, direct: bool) -> Scalar:
@@ -37,9 +41,13 @@ def group_gb_s(link: Link, devices: Scalar, node_devices: Scalar, stride: Scalar
         return link.bandwidth_gb_s * smaller(peers / larger(node_devices - 1, 1.0), 1.0)
     ways = ring_ways(link, devices, node_devices, stride)
     share = 4 * peers / (peers + 1) ** 2 if direct else 1.0
-    return link.bandwidth_gb_s / 2 * ways * share / smaller(stride, node_devices)
+    each_way_gb_s = link.bandwidth_gb_s / 2
+    each_way_gb_s = each_way_gb_s if link.neighbour_gb_s is None else smaller(each_way_gb_s, link.neighbour_gb_s)
+    return each_way_gb_s * ways * share / smaller(stride, node_devices)
 
 
 def ring_ways(link: Link, devices: Scalar, node_devices: Scalar, stride: Scalar) -> Scalar:
-    """Return 2 for a group that spans a ring of links, and can so send both ways round it. Otherwise 1."""
-    return 1 + indicator(devices * stride - node_devices + 1) if link.topology == "ring" else 1.0
+    """Return 2 for a group that spans a ring of three or more devices, and so sends both ways round it. Otherwise 1."""
+    if link.topology != "ring":
+        return 1.0
+    return 1 + indicator(devices * stride - node_devices + 1) * indicator(node_devices - 2)

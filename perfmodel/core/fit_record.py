@@ -45,7 +45,9 @@ class TableRecord:
     electrical: str = ""
     """The metric that was measured, if that was not the time: a power, an energy, or the time to the first token."""
     design: Mapping[str, float] = field(default_factory=dict)
-    """The measured chip's `likeness.traits`, from which an interval knows how far another chip is."""
+    """The measured chip's `chip_distance.traits`, from which an interval knows how far another chip is."""
+    includes_assumptions: bool = False
+    """Whether the errors were made with every assumed parameter as it stands, so that no range adds to them."""
 
 
 @dataclass(frozen=True)

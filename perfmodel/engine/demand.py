@@ -73,6 +73,8 @@ class DramTraffic(NamedTuple):
     dma_bytes: Scalar = 0.0
     waits: Scalar = 0.0
     """How many waits for DRAM lie on the critical path."""
+    efficiency: Scalar = 1.0
+    """Of the kernel on DRAM."""
 
     @property
     def size_bytes(self) -> Scalar:

@@ -17,7 +17,7 @@ from perfmodel.workloads import WORKLOADS
 
 _READERS = {
     "model": {"model": "models.model_config:load_model"},
-    "network": {"file": "networks.network_file:load_network", "function": "networks.network_file:captured_network"},
+    "network": {"file": "graphs.network_file:load_network", "function": "graphs.network_file:captured_network"},
     "operators": {"file": "models.operator_list:load_operators", "operators": "models.operator_list:given_operators"},
     "transfers": dict.fromkeys(("file", "transfers"), "traces.transfer_list:load_transfers"),
     "events": {"file": "traces.noc_trace:load_trace"},

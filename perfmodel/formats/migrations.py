@@ -12,11 +12,11 @@ from typing import Any, Literal
 from perfmodel.core.errors import InputError, quoted, refuse_unknown
 from perfmodel.core.model_version import MODEL_VERSION, UNSTATED_MODEL_VERSION
 from perfmodel.core.retired_terms import RETIRED
+from perfmodel.core.sourced_value import DEFAULTED, SourcedValue
 from perfmodel.formats import retired_entries
 from perfmodel.formats.chips.first_budget import LATER_PRICES, keep_buildability, keep_die_area
 from perfmodel.formats.documents import FORMAT_VERSION, as_table
 from perfmodel.hardware.chip import Chip, origin_of, with_origin
-from perfmodel.hardware.origin import DEFAULTED, SourcedValue
 
 Kind = Literal["chip", "profile", "sheet", "study", "recipe", "operators", "results"]
 

@@ -33,8 +33,9 @@ from perfmodel.core.errors import InputError
 from perfmodel.core.fields import Quantity, Spec, checked_changes, plain_number, quantity, specs
 from perfmodel.core.part import Component
 from perfmodel.core.presentable import Presentable
+from perfmodel.core.sourced_value import SET_BY_USER, SourcedValue
 from perfmodel.hardware.carried_origin import Carried, KeptForOneDesign
-from perfmodel.hardware.origin import SET_BY_USER, Origin, SourcedValue
+from perfmodel.hardware.origin import Origin
 from perfmodel.software.terms import Software
 
 _ROUNDING = 4e-6

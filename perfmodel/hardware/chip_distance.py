@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from perfmodel.components import cache, compute, dram
 from perfmodel.components.cache import KIB
 from perfmodel.components.sram import MIB
-from perfmodel.hardware.chip import Chip, cache_levels, origin_of
+from perfmodel.hardware.chip import Chip, cache_levels
 from perfmodel.hardware.machine import Machine
 
 WEIGHTS = {
@@ -47,13 +47,6 @@ def relation(apart: float) -> str:
         if apart <= FARTHEST_GENERATION
         else "another design"
     )
-
-
-def has_own_kernel_fit(chip: Chip) -> bool:
-    """Whether the matrix products of its default software were fitted to measurements of this very chip."""
-    origin = origin_of(chip)
-    own = ("gemm", origin.software(), origin.name)
-    return any((table.workload, table.software, table.chip) == own for fit in origin.fits for table in fit.tables)
 
 
 def matrix_ops_per_cycle(chip: Chip) -> float:

@@ -53,6 +53,7 @@ _FIXED = {
     },
     "a protocol": {
         "dma": "task_weight queued_calls",
+        "link": "neighbour_gb_s",
         "network": "latency_us message_ns efficiency",
         "noc": "packet_flits header_flits wraparound",
         "d2d": "burst_bytes data_overhead request_bytes response_bytes",

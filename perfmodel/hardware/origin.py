@@ -6,41 +6,9 @@ from typing import Any
 
 from perfmodel.core.fit_record import FitRecord, with_profile
 from perfmodel.core.retired_terms import RETIRED
+from perfmodel.core.sourced_value import SourcedValue
+from perfmodel.software.profile import Profile
 from perfmodel.software.terms import KERNELS, WORK_KINDS, work_kind_of
-
-SOURCES = ("published", "fitted", "assumed")
-SET_BY_USER = "set by the user"
-DEFAULTED = "left out, so it takes the default"
-LEFT_OUT = "left out of the profile, so it has its default"
-
-
-@dataclass(frozen=True)
-class SourcedValue:
-    """One parameter as a file gave it."""
-
-    value: float | str
-    source: str = "assumed"
-    range: tuple[float, float] | None = None
-    """What is plausible for this chip; None where the file states only the value."""
-    note: str = ""
-    inverse_of: str | None = None
-    """A parameter with which this one has a known product, so that the two are uncertain together."""
-
-
-@dataclass(frozen=True)
-class Profile:
-    """Software figures for some kinds of work."""
-
-    name: str
-    description: str
-    figures: Mapping[str, SourcedValue]
-    shipped: bool = False
-    """Whether its name alone finds it, on any chip."""
-    retired: tuple[str, ...] = ()
-    """The retired terms that its own file gives."""
-
-    def covers(self, work_kind: str) -> bool:
-        return any(work_kind_of(path) == work_kind for path in self.figures)
 
 
 @dataclass(frozen=True)
@@ -58,6 +26,8 @@ class Origin:
     """A compiler's name for the chip, such as gfx1030."""
     retired: Mapping[str, Any] = field(default_factory=dict)
     """The entries of retired terms that its files gave, as they stood, by path or by PATH@PROFILE."""
+    architecture: str = ""
+    """One of `architectures.toml`, which decides what shipped libraries can run on it."""
     lost: bool = False
     """Whether a JAX transformation dropped the origin, or the chip never had one."""
 

@@ -2,6 +2,7 @@
 
 from perfmodel.components import dram, ucie
 from perfmodel.core.numerics import Scalar, materialise
+from perfmodel.hardware import routes
 from perfmodel.hardware.chip import cache_levels
 from perfmodel.hardware.machine import Machine
 
@@ -60,6 +61,6 @@ def _of_the_cores(machine: Machine) -> dict[str, Resource]:
     if chip.dma is not None:
         found["dma"] = {"dma": 1 / (machine.loader.engines * chip.dma.engine_gb_s)}
     if chip.dram is not None and (chip.dma is not None or cache_levels(chip)):
-        round_trip_ns = machine.memory_path(dram.STREAMING_ACCESS_BYTES).round_trip_ns
+        round_trip_ns = routes.memory_path(chip, machine.placement, dram.STREAMING_ACCESS_BYTES).round_trip_ns
         found["transfer"] = {"latency": machine.loader.setup_ns + round_trip_ns}
     return found

@@ -7,6 +7,7 @@ from typing import Any
 from perfmodel.core.fields import Choice, plain_number, specs
 from perfmodel.core.fit_record import refit_advice
 from perfmodel.core.retired_terms import RETIRED
+from perfmodel.core.sourced_value import LEFT_OUT
 from perfmodel.formats.arguments import read_arguments, required_arguments
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS, load_chip
 from perfmodel.formats.chips.profile_file import SOFTWARE_PROFILES, find_profile
@@ -14,7 +15,6 @@ from perfmodel.formats.documents import FORMAT_VERSION
 from perfmodel.hardware.buildability import unbuildable
 from perfmodel.hardware.chip import PARAMETERS, Chip, figures_of, origin_of
 from perfmodel.hardware.design_choices import DESIGN_CHOICES, PROPERTIES
-from perfmodel.hardware.origin import LEFT_OUT
 from perfmodel.hardware.standards import outside_standards
 from perfmodel.hardware.totals import totals_on_host
 from perfmodel.operators.program import Workload

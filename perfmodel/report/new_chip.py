@@ -54,6 +54,8 @@ def new_chip_report(sheet: DataSheet, like: Chip, chip: Chip) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "chip": sheet.name,
+        "architecture": origin_of(chip).architecture,
+        "architecture_was_chosen": sheet.architecture is None,
         "like": origin_of(like).name,
         "like_was_chosen": sheet.like is None,
         "distance": chip_distance.distance(chip, like),
@@ -63,7 +65,7 @@ def new_chip_report(sheet: DataSheet, like: Chip, chip: Chip) -> dict[str, Any]:
         "assumed": assumed,
         "widest_assumptions": sorted(ranked, key=_reach, reverse=True),
         "keys_left_out": [key for path, key in _SETTLED_BY.items() if path in assumed and getattr(sheet, key) is None],
-        "notes": [*_notes(sheet, like, chip), *shown["notes"]],
+        "notes": [*_notes(sheet, chip), *shown["notes"]],
     }
 
 
@@ -72,7 +74,9 @@ def _typical_kernels(chip: Chip, dtype: str) -> tuple[dict[str, Any], dict[str, 
     origin = origin_of(chip)
     # An interval discounts what another chip's measurements have tested, which settles nothing about this one.
     fits = tuple(
-        dataclasses.replace(fit, tables=tuple(dataclasses.replace(table, tested={}) for table in fit.tables))
+        dataclasses.replace(
+            fit, tables=tuple(dataclasses.replace(table, tested={}, includes_assumptions=False) for table in fit.tables)
+        )
         for fit in origin.fits
     )
     untested = with_origin(dataclasses.replace(chip), dataclasses.replace(origin, fits=fits))
@@ -95,9 +99,9 @@ def _reach(effect: Mapping[str, Any]) -> float:
     return max(times) / min(times)
 
 
-def _notes(sheet: DataSheet, like: Chip, chip: Chip) -> Iterator[str]:
-    name = origin_of(like).name
-    yield f"The software is {name}'s. No data sheet says how good a chip's kernels are, and that often matters most."
+def _notes(sheet: DataSheet, chip: Chip) -> Iterator[str]:
+    software = origin_of(chip).software()
+    yield f"The software is {software}. No data sheet says how good a chip's kernels are, and that often matters most."
     if "fp16" not in sheet.tflops and "fp32" not in sheet.tflops:
         yield "The sheet has no bf16 or fp16 rate, so 16-bit products run on the vector unit."
     if chip.power is not None and chip.power.limit_w is None:
@@ -127,7 +131,10 @@ def print_new_chip(report: Mapping[str, Any]) -> None:
     out, like = console(), report["like"]
     out.print(f"Wrote {report['out']}: {report['chip']}, software profile {report['software']}", style="bold")
     relation = chip_distance.relation(report["distance"])
-    why = "the nearest measured preset" if report["like_was_chosen"] else "as the sheet asks"
+    why = "that architecture's template" if report["like_was_chosen"] else "as the sheet asks"
+    if report["architecture"]:
+        chosen = ", which is the nearest. If it is another, give architecture" * report["architecture_was_chosen"]
+        out.print(f"Its architecture is {report['architecture']}{chosen}.")
     out.print(
         f"What the sheet does not say comes from {like} ({why}), at a distance of {report['distance']:.2f}: {relation}."
     )

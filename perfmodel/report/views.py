@@ -12,10 +12,10 @@ import numpy as np
 from rich.console import Console
 
 from perfmodel.core.errors import InputError
+from perfmodel.core.sourced_value import LEFT_OUT
 from perfmodel.engine.commands import RESOURCES
 from perfmodel.engine.prediction import Prediction
 from perfmodel.hardware.chip import Chip, figures_of, origin_of
-from perfmodel.hardware.origin import LEFT_OUT
 from perfmodel.report import units
 from perfmodel.report.study_summary import what_was_done
 from perfmodel.report.suggestion import suggestion_findings

@@ -3,7 +3,7 @@
 from typing import Any
 
 from perfmodel.core.dtypes import DTYPE_NAMES
-from perfmodel.core.fields import choice, quantity
+from perfmodel.core.fields import choice, quantity, static_integer
 from perfmodel.core.numerics import Scalar, ceil_with_slope
 from perfmodel.hardware.routes import PLACEMENTS
 from perfmodel.operators.kinds import DieSum, Footprint, Launch
@@ -35,6 +35,10 @@ def data_placement() -> Any:
 
 def warm_copies() -> Any:
     return count("copies of the weights or the cache among which a benchmark's reruns rotate", default=None)
+
+
+def fuses_attention() -> Any:
+    return static_integer("0 if attention writes its scores to memory", 0, 1, default=None, kw_only=True)
 
 
 def cache_block() -> Any:

@@ -131,15 +131,15 @@ def times(number):
 
 
 CLAIMS = {
-    "numerics.queued": (numerics.closed_loop_time, times(3)),
-    "numerics.smooth_max": (numerics.smooth_max, times(4)),
-    "numerics.overlapped": (numerics.overlapped, lambda draw, n: [*times(2)(draw, n), draw.uniform(1, 16, n)]),
-    "power._monotonic_time_ns": (least_time_ns, power_arguments),
+    "core.numerics.closed_loop_time": (numerics.closed_loop_time, times(3)),
+    "core.numerics.smooth_max": (numerics.smooth_max, times(4)),
+    "core.numerics.overlapped": (numerics.overlapped, lambda draw, n: [*times(2)(draw, n), draw.uniform(1, 16, n)]),
+    "components.power._monotonic_time_ns": (least_time_ns, power_arguments),
 }  # fmt: skip
 
 
 def test_every_declaration_is_tested():
-    assert {name.removeprefix("monotonic perfmodel.components.") for name in DECLARED} == set(CLAIMS)
+    assert {name.removeprefix("monotonic perfmodel.") for name in DECLARED} == set(CLAIMS)
 
 
 @pytest.mark.parametrize("name", CLAIMS)
@@ -148,7 +148,7 @@ def test_a_function_that_is_declared_monotonic_is(name):
     arguments = np.array(drawn(draw, 50_000), np.float32)
     run = Runner(runnable(tape_of(function, len(arguments))))
     before = run(list(arguments), arguments.shape[1])[0]
-    for place, sign in enumerate(signs_of(f"monotonic perfmodel.components.{name}", len(arguments))):
+    for place, sign in enumerate(signs_of(f"monotonic perfmodel.{name}", len(arguments))):
         if sign != EITHER:
             raised = arguments.copy()
             raised[place] *= 1 + 10 ** draw.uniform(-3, 1, len(before))

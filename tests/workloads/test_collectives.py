@@ -3,8 +3,9 @@
 import pytest
 
 import perfmodel as pm
-from perfmodel.engine.mappers import collectives
+from perfmodel.engine.run import run_program
 from perfmodel.operators.kinds import Collective
+from perfmodel.operators.program import Block, Program
 
 IDEAL = pm.load_chip("h200", software="ideal")
 OPS = ("all_reduce", "all_gather", "reduce_scatter", "alltoall")
@@ -19,7 +20,7 @@ def time_us(chip, **arguments):
 )
 def test_a_collective_takes_its_steps_and_its_bytes(op, steps, sent_share):
     chip = IDEAL.replace({"software.collective_step_us": 2})
-    assert time_us(chip, op=op, collectives=8, size_bytes=45_000_000) == pytest.approx(steps * 2 + sent_share * 100)
+    assert time_us(chip, op=op, devices=8, size_bytes=45_000_000) == pytest.approx(steps * 2 + sent_share * 100)
 
 
 @pytest.mark.parametrize(("link_us", "added_us"), [(0.001, 0.002), (10, 10), (10_000, 20)])
@@ -30,7 +31,7 @@ def test_the_ramp_wastes_two_passes_of_a_short_message_and_a_fixed_time_of_a_lon
 
 def test_one_device_pays_only_for_the_launch():
     chip = pm.load_chip("h200")
-    assert time_us(chip, collectives=1, size_bytes="1GB") == pytest.approx(float(chip.software.collective_launch_us))
+    assert time_us(chip, devices=1, size_bytes="1GB") == pytest.approx(float(chip.software.collective_launch_us))
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -39,10 +40,8 @@ def test_a_collective_costs_the_same_alone_and_in_a_step(op):
     both = {f"software.{kind}_{name}": value for kind in ("collective", "ccl") for name, value in terms.items()}
     chip = IDEAL.replace(both | {"software.collective_pair_loss": 0.3})
     for count, size_bytes in ((2, 2**10), (4, 2**20), (8, 2**30)):
-        in_step_ns = sum(
-            each.duration_ns
-            for each in collectives.in_step(chip, Collective(op, float(size_bytes), float(count))).commands().values()
-        )
-        assert time_us(chip, op=op, collectives=count, size_bytes=size_bytes) == pytest.approx(
+        step = Block("step", {op: Collective(op, float(size_bytes), float(count))})
+        in_step_ns = run_program(chip, Program((step,))).time_ns
+        assert time_us(chip, op=op, devices=count, size_bytes=size_bytes) == pytest.approx(
             float(in_step_ns) / 1e3, rel=1e-5
         )

@@ -10,7 +10,7 @@ NODE = pm.load_chip("h200", software="ideal").replace({"link.bandwidth_gb_s": 44
 
 
 def least_s(chip, op, devices):
-    return pm.workload("collective", op=op, size_bytes=SIZE_BYTES, devices=devices).lower(chip).roofline_ns * 1e-9
+    return pm.predict(chip, pm.workload("collective", op=op, size_bytes=SIZE_BYTES, devices=devices))._roofline_s
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,7 @@ class FlowCosts:
         held, memory = dict[str, Scalar](), self._machine.chip.dram
         if memory is not None:
             held = {part: traffic.size_bytes * each for part, each in self._path(traffic).busy_ns_per_byte.items()}
+            held["dram"] /= traffic.efficiency
             if traffic.write_bytes is not None:
                 mixing = dram.mixing_of(traffic.read_bytes, traffic.write_bytes)
                 mixed = dram.service_ns_per_byte(memory, traffic.run_bytes, mixing)

@@ -134,12 +134,16 @@ class Costs:
         )
 
     def _passes(self, demand: Demand, dram_ns_per_byte: Scalar) -> tuple[Scalar, Scalar]:
-        """Return the helper kernels' DRAM traffic, and their time. What stays on the chip passes its last level."""
+        """Return the helper kernels' DRAM traffic, and their time.
+
+        What stays on the chip passes its last level. Such kernels take `helper_ops_per_byte` on the cores meanwhile.
+        """
         if is_zero(demand.pass_bytes):
             return 0.0, 0.0
         far_bytes, near_ns = demand.pass_bytes * demand.far_pass_share, largest(0.0, *self._level_ns_per_byte[-1:])
+        own_ns = larger(near_ns, self.machine.chip.software.helper_ops_per_byte * self._vector_op_ns)
         return far_bytes, larger(
-            far_bytes * dram_ns_per_byte + (demand.pass_bytes - far_bytes) * near_ns, demand.pass_bytes * near_ns
+            far_bytes * dram_ns_per_byte + (demand.pass_bytes - far_bytes) * near_ns, demand.pass_bytes * own_ns
         )
 
     def _stall_ns(self, waves: Waves, busy_ns: Scalar, demand: Demand) -> Scalar:

@@ -60,8 +60,8 @@ def map_collective(machine: Machine, sent: Collective) -> Mapped:
 
     The loss among few devices and the ramp are empirical. Short messages take protocols that waste bandwidth, until
     that would cost more than to fill the pipeline of the efficient one, which takes `ramp`. The waste grows with n
-    where they go to every device directly. An all-to-all always does, in two steps. A closed ring of links takes its
-    steps both ways at once. The DRAM is taken to keep up.
+    where they go to every device directly. An all-to-all always does, in two steps, unless it must hop along a line or a
+    ring of links. A closed ring takes its steps both ways at once. The DRAM is taken to keep up.
 
     Among N nodes, each device also runs the collective on its n-th of the buffer with its peers in the others, in the
     log2 N steps of a tree. In an all-to-all it sends a message to every other device. The two levels work side by
@@ -77,9 +77,11 @@ def map_collective(machine: Machine, sent: Collective) -> Mapped:
     efficiency *= 1 - software.collective_pair_loss * indicator(local - 1) * 2 / larger(local, 2.0)
     least = [Use("link", size_bytes * on_link / port_share)]
     busy = [Use("link", least[0].amount / efficiency)]
-    ramp_bytes = ramp_us * 1e3 * component_of(chip, "link", "a collective").bandwidth_gb_s
+    link = component_of(chip, "link", "a collective")
+    ramp_bytes = ramp_us * 1e3 * link.bandwidth_gb_s
     if op == "alltoall":
-        steps, size_share = several * DIRECT_STEPS, size_bytes / (size_bytes + software.collective_direct_ramp_bytes)
+        steps = steps if link.topology in ("line", "ring") else several * DIRECT_STEPS
+        size_share = size_bytes / (size_bytes + software.collective_direct_ramp_bytes)
         ramp_bytes *= several * software.collective_direct_ramp_share * size_share
     else:
         wasted_bytes = software.collective_short_passes * size_bytes / port_share

@@ -187,7 +187,8 @@ def _vector_kernel_cycles(rates: Rates, row: ProductInputs, m: Scalar, n: Scalar
     """A library's kernel for products of few rows pads nothing, and runs at `vector_kernel_efficiency` of the vector
     units' rate, which packed arithmetic can exceed. Its time and its energy still count as the matrix unit's.
     """
-    return row.batch * m * n * k * (2 * rates.cycles_per_vector_op / rates.software.vector_kernel_efficiency)
+    efficiency = larger(rates.software.vector_kernel_efficiency, 1e-6)
+    return row.batch * m * n * k * (2 * rates.cycles_per_vector_op / efficiency)
 
 
 def matrix_cycles(

@@ -11,6 +11,7 @@ from perfmodel.engine.mappers.accesses import dma_source, traffic_of
 from perfmodel.engine.mappers.hierarchy import DRAM, Hierarchy, holds_writes
 from perfmodel.engine.mappers.shader.timings import Timer
 from perfmodel.engine.mappers.waves import Wave, map_waves, pool_of
+from perfmodel.hardware import routes
 from perfmodel.hardware.chip import Chip, component_of
 from perfmodel.hardware.levels import access_levels
 from perfmodel.hardware.machine import Machine
@@ -32,6 +33,9 @@ def map_stream(machine: Machine, demand: Streaming) -> Mapped:
     hierarchy = Hierarchy(machine, _locality(machine, demand))
     as_waves = demand.mover == "threads" and machine.chip.issue is not None
     mapped = _as_waves(hierarchy, demand) if as_waves else _as_requests(hierarchy, demand)
+    if demand.mover == "threads" and (traffic := mapped.flows[0].dram) is not None:
+        traffic = traffic._replace(efficiency=machine.chip.software.stream_memory_efficiency)
+        mapped = mapped._replace(flows=(mapped.flows[0]._replace(dram=traffic),))
     return mapped._replace(valid=mapped.valid & (demand.read_streams + demand.write_streams > 0))
 
 
@@ -53,6 +57,8 @@ def _as_requests(hierarchy: Hierarchy, demand: Streaming) -> Mapped:
     chip, machine = hierarchy.chip, hierarchy.machine
     by_threads, cores, reads = demand.mover == "threads", machine.units.cores, indicator(demand.read_streams)
     requesters = _workgroups(hierarchy, demand) if by_threads else _copies(hierarchy, demand)
+    if by_threads and not machine.storage.evicts and chip.dma is not None:  # such a core has no threads, but DMA
+        requesters = _Requesters(0.0, occupancy.NO_LIMIT)
     traffic = traffic_of(hierarchy, demand.accesses, demand.lanes)
     port_bytes = demand.lanes * demand.element_bytes * (demand.loads + demand.write_streams)
     first_port = {name: Use(level.resource, port_bytes) for name, level in list(hierarchy.levels.items())[:1]}
@@ -63,7 +69,8 @@ def _as_requests(hierarchy: Hierarchy, demand: Streaming) -> Mapped:
     dram_share = reads * hierarchy.reads[DRAM]
     if chip.dma is not None and chip.dram is not None:
         window = machine.loader.engines * chip.dma.in_flight_kib * KIB / demand.group_bytes
-        round_trip_cycles = machine.memory_path(dram.STREAMING_ACCESS_BYTES).round_trip_ns * machine.units.clock_ghz
+        path = routes.memory_path(chip, machine.placement, dram.STREAMING_ACCESS_BYTES)
+        round_trip_cycles = path.round_trip_ns * machine.units.clock_ghz
         waiting, in_flight = larger(waiting, dram_share * round_trip_cycles / window), smaller(in_flight, window)
     groups, ports = hierarchy.locality.footprint_bytes / demand.group_bytes, first_port | traffic.ports
     flow = Flow(

@@ -9,14 +9,21 @@ from typing import Any, NamedTuple
 import jax
 
 from perfmodel.components.floorplan import Floorplan
-from perfmodel.core.errors import InputError, all_faults, located, warn
+from perfmodel.core.errors import InputError, all_faults, located, quoted, warn
 from perfmodel.core.fit_record import FitRecord, refit_advice
+from perfmodel.core.sourced_value import DEFAULTED, SourcedValue
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures, refuse_missing
 from perfmodel.formats.chips.fit_entries import read_fits
 from perfmodel.formats.chips.floorplan_file import descriptor_as_chip, read_floorplan, with_banks
+from perfmodel.formats.chips.library_files import (
+    RECORDS,
+    find_architecture,
+    generated_versions,
+    libraries_on,
+    preset_records,
+)
 from perfmodel.formats.chips.profile_file import (
     DEFAULT_PROFILE,
-    SOFTWARE_PROFILES,
     find_profile,
     read_profile,
     software_figures,
@@ -33,15 +40,21 @@ from perfmodel.formats.documents import (
 )
 from perfmodel.formats.migrations import chip_changes, migrate, retired_in
 from perfmodel.formats.plugins import REGISTERED, load_plugins
+from perfmodel.hardware.architecture import lent_records, profiles_on
 from perfmodel.hardware.budget import BUDGET_COMPONENTS
 from perfmodel.hardware.chip import COMPONENTS, PARAMETERS, Chip, component_of, origin_of, with_origin
-from perfmodel.hardware.origin import DEFAULTED, Origin, Profile, SourcedValue
+from perfmodel.hardware.chip_distance import traits
+from perfmodel.hardware.origin import Origin
+from perfmodel.software.profile import Profile
 
 CHIP_PRESETS = shipped(Path(__file__).parents[2] / "hardware" / "presets")
 DEEPEST_BASES = 32
 ChipLike = Chip | PathLike | Mapping[str, Any]
 
-_OTHER_KEYS = ("base", "name", "description", "target", "software.profile", "profiles", "fits", "floorplan")
+_OTHER_KEYS = (
+    "base", "name", "description", "target", "architecture", "libraries", "software.profile", "profiles", "fits",
+    "floorplan",
+)  # fmt: skip
 
 
 class _ChipFile(NamedTuple):
@@ -54,6 +67,7 @@ class _ChipFile(NamedTuple):
     floorplan: Floorplan | None = None
     target: str = ""
     retired: dict[str, Any] = {}  # noqa: RUF012
+    architecture: str = ""
 
 
 def load_chip(chip: ChipLike, *, software: PathLike | None = None) -> Chip:
@@ -102,7 +116,15 @@ def _chip_of(file: _ChipFile, chosen: list[Profile]) -> Chip:
     figures = software_figures(in_use) | file.figures | software_figures(chosen)
     figures |= _defaults(figures)
     origin = Origin(
-        file.name, file.description, figures, tuple(in_use), file.own_profiles, file.fits, file.target, file.retired
+        file.name,
+        file.description,
+        figures,
+        tuple(in_use),
+        file.own_profiles,
+        file.fits,
+        file.target,
+        file.retired,
+        file.architecture,
     )
     return with_origin(_assemble(figures, file.floorplan), origin)
 
@@ -124,8 +146,7 @@ def _read_preset(path: Path, _versions: tuple[int, ...]) -> _ChipFile:
 def _read_chip(path: Path, derived: tuple[Path, ...]) -> _ChipFile:
     """A preset is read once, unless the calibration writes it or a file that it may name again."""
     if path in CHIP_PRESETS.values():
-        shipped_files = *CHIP_PRESETS.values(), *SOFTWARE_PROFILES.values()
-        return _read_preset(path, tuple(each.stat().st_mtime_ns for each in shipped_files))
+        return _read_preset(path, generated_versions())
     document = descriptor_as_chip(path) if path.suffix.lower() in (".yaml", ".yml") else read_toml(path)
     return _read_document(document, path, derived)
 
@@ -145,16 +166,12 @@ def _read_document(document: dict[str, Any], path: Path, derived: tuple[Path, ..
         if "base" in entries:
             base_path = find("chip", entries.pop("base"), CHIP_PRESETS, path.parent)
             base = _read_chip(base_path, (*derived, path.resolve()))
-        own = base.own_profiles | {
-            name: _own_profile(name, table, base.own_profiles.get(name)) for name, table in profile_tables.items()
-        }
-        in_use = tuple(own[each.name] if each.name in profile_tables else each for each in base.in_use)
-        if "software.profile" in entries:
-            names = entries.pop("software.profile")
-            named = tuple(
-                find_profile(name, own, path.parent) for name in (names if isinstance(names, list) else [names])
-            )
-            in_use = named + in_use
+        names = entries.pop("software.profile", [])
+        names = names if isinstance(names, list) else [names]
+        architecture = base.architecture
+        if "architecture" in entries:
+            architecture = find_architecture(as_text("architecture", entries.pop("architecture"))).name
+        takes_libraries = _takes_libraries(entries.pop("libraries", False), architecture)
         name = as_text("name", entries.pop("name", path.stem))
         description = as_text("description", entries.pop("description", base.name and f"Based on {base.name}"))
         target = as_text("target", entries.pop("target", base.target))
@@ -168,17 +185,51 @@ def _read_document(document: dict[str, Any], path: Path, derived: tuple[Path, ..
                 plan = read_floorplan(with_banks(as_table("[floorplan]", plan_table), plan), plan)
         if path not in CHIP_PRESETS.values():
             warn(refit_advice(str(path), fits[-1:]))
+        elif path.parent == RECORDS.parent and (RECORDS / f"{path.stem}.json").exists():
+            fits = preset_records(path.stem)
         figures = base.figures | given
         file = _ChipFile(
-            name, description, figures, in_use, own, base.fits + fits, plan, target, base.retired | retired
-        )
+            name, description, figures, (), base.own_profiles, base.fits + fits, plan, target, base.retired | retired,
+            architecture,
+        )  # fmt: skip
+        file = _with_libraries(file, names, profile_tables) if takes_libraries else _with_own(file, profile_tables)
+        in_use = (file.own_profiles[each.name] if each.name in profile_tables else each for each in base.in_use)
+        file = file._replace(in_use=(*(find_profile(each, file.own_profiles, path.parent) for each in names), *in_use))
         return file._replace(figures=figures | chip_changes(version, lambda: _chip_of(file, [])))
+
+
+def _takes_libraries(entry: object, architecture: str) -> bool:
+    if not isinstance(entry, bool):
+        raise InputError(f"libraries must be true or false, not {quoted(entry)}.")
+    if entry and not architecture:
+        raise InputError('libraries = true needs the chip\'s architecture, as in architecture = "rdna3".')
+    return entry
+
+
+def _with_own(file: _ChipFile, tables: Mapping[str, Any]) -> _ChipFile:
+    own = {name: _own_profile(name, table, file.own_profiles.get(name)) for name, table in tables.items()}
+    return file._replace(own_profiles=file.own_profiles | own)
+
+
+def _with_libraries(file: _ChipFile, defaults: list[str], tables: Mapping[str, Any]) -> _ChipFile:
+    """Add the libraries of its architecture that it lacks. The file's own tables give only where it differs."""
+    architecture = find_architecture(file.architecture)
+    libraries = [each for each in libraries_on(architecture) if each.name not in file.own_profiles]
+    own_traits = traits(jax.device_get(_chip_of(file, [])))  # NumPy's arithmetic needs no compiling
+
+    def with_own_terms(profile: Profile) -> Profile:
+        return _own_profile(profile.name, tables[profile.name], profile) if profile.name in tables else profile
+
+    offered = profiles_on(architecture, own_traits, libraries, [*defaults, *architecture.software], with_own_terms)
+    fits = lent_records(own_traits, libraries, preset_records, file.fits) + file.fits
+    others = {name: table for name, table in tables.items() if name not in offered}
+    return _with_own(file._replace(own_profiles=file.own_profiles | offered, fits=fits), others)
 
 
 def _own_profile(name: str, table: object, base: Profile | None) -> Profile:
     name = as_text("a profile's name", name)
     with located(f"[profiles.{name}]"):
-        entries = as_table("a profile", table)
+        entries = dict(as_table("a profile", table))
         description = entries.pop("description", "")
         return read_profile(name, description, {f"software.{key}": entry for key, entry in entries.items()}, base)
 

@@ -12,12 +12,13 @@ import tomlkit
 from perfmodel.core.errors import InputError
 from perfmodel.core.fit_record import FitRecord
 from perfmodel.core.model_version import MODEL_VERSION
+from perfmodel.core.sourced_value import SET_BY_USER, SourcedValue
 from perfmodel.formats.atomic import check_writable, replacing
 from perfmodel.formats.chips.floorplan_file import floorplan_table
 from perfmodel.formats.chips.profile_file import settled_profiles
 from perfmodel.formats.documents import FORMAT_VERSION, PathLike
 from perfmodel.hardware.chip import QUANTITIES, Chip, figures_of, origin_of
-from perfmodel.hardware.origin import SET_BY_USER, Profile, SourcedValue
+from perfmodel.software.profile import Profile
 
 CHANGED_BY_HAND = "changed by hand"
 
@@ -42,11 +43,17 @@ def write_chip(chip: Chip, path: Path) -> None:
 
 
 def chip_text(chip: Chip) -> str:
+    return tomlkit.dumps(chip_document(chip))
+
+
+def chip_document(chip: Chip) -> dict[str, Any]:
     origin, figures = origin_of(chip), figures_of(chip)
     document: dict[str, Any] = {"format_version": FORMAT_VERSION, "model_version": MODEL_VERSION}
     document["description"] = origin.description
     if origin.target:
         document["target"] = origin.target
+    if origin.architecture:
+        document["architecture"] = origin.architecture
     for path, figure in figures.items():
         component, _, name = path.rpartition(".")
         if component != "software":
@@ -67,7 +74,7 @@ def chip_text(chip: Chip) -> str:
         }
     if origin.fits:
         document["fits"] = [_fit_table(fit, origin.name) for fit in origin.fits]
-    return tomlkit.dumps(document)
+    return document
 
 
 def profile_table(profile: Profile) -> dict[str, Any]:
@@ -86,7 +93,8 @@ def _fit_table(fit: FitRecord, own_name: str) -> dict[str, Any]:
         {
             key: _inline(value) if isinstance(value, Mapping) else value
             for key, value in vars(table).items()
-            if value not in ((), {}, "") and (key, value) not in (("chip", own_name), ("interval_ratio", 0))
+            if value not in ((), {}, "")
+            and (key, value) not in (("chip", own_name), ("interval_ratio", 0), ("includes_assumptions", False))
         }
         for table in fit.tables
     ]

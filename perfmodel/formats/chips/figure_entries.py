@@ -5,10 +5,10 @@ from typing import Any
 
 from perfmodel.core.errors import InputError, each_checked, refuse_unknown, unknown_name
 from perfmodel.core.fields import Choice, Quantity, required
+from perfmodel.core.sourced_value import SOURCES, SourcedValue
 from perfmodel.formats.documents import as_text
 from perfmodel.formats.values import read_value
 from perfmodel.hardware.chip import COMPONENTS, PARAMETERS, QUANTITIES
-from perfmodel.hardware.origin import SOURCES, SourcedValue
 
 FIGURE_KEYS = frozenset({"value", "source", "range", "note", "inverse_of"})
 

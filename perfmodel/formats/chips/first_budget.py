@@ -8,10 +8,10 @@ import jax
 
 from perfmodel.components import cache, dma, ucie
 from perfmodel.components.cache import KIB
+from perfmodel.core.sourced_value import SourcedValue
 from perfmodel.hardware import budget, buildability, die_area
 from perfmodel.hardware.chip import QUANTITIES, Chip, cache_levels, figures_of
 from perfmodel.hardware.energy import Energy
-from perfmodel.hardware.origin import SourcedValue
 
 LATER_PRICES = tuple(
     f"area.{name}" for name in ("queue_mm2_per_mib", "further_type_share", "wire_share_per_mm", "link_mm2_per_kib_mm")

@@ -1,17 +1,19 @@
 """Reads software profiles, and puts them to use on a chip."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from perfmodel.core.errors import InputError, located, warn
+from perfmodel.core.sourced_value import LEFT_OUT, SET_BY_USER, SourcedValue
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures, refuse_missing
+from perfmodel.formats.chips.library_files import read_once
 from perfmodel.formats.documents import as_text, dotted, find, read_toml, shipped
 from perfmodel.formats.migrations import migrate, retired_in
 from perfmodel.hardware.chip import PARAMETERS, Chip, figures_of, origin_of, with_origin
-from perfmodel.hardware.origin import LEFT_OUT, SET_BY_USER, Profile, SourcedValue
+from perfmodel.software.library import COPIED
+from perfmodel.software.profile import Profile
 from perfmodel.software.terms import KERNELS, WORK_KINDS, Software, work_kind_of
 
 SOFTWARE_PROFILES = shipped(Path(__file__).parents[2] / "software" / "profiles")
@@ -33,11 +35,11 @@ def find_profile(name: object, own: Mapping[str, Profile], beside: Path = Path()
         if isinstance(candidate, str) and candidate in own:
             return own[candidate]
     path = find("software profile", name, dict.fromkeys(own, Path()) | SOFTWARE_PROFILES, beside)
-    return _read_shipped(path, path.stat().st_mtime_ns) if path in SOFTWARE_PROFILES.values() else _read_file(path)
+    return _read_shipped(path) if path in SOFTWARE_PROFILES.values() else _read_file(path)
 
 
-@functools.lru_cache(len(SOFTWARE_PROFILES))
-def _read_shipped(path: Path, _version: int) -> Profile:
+@read_once
+def _read_shipped(path: Path) -> Profile:
     return dataclasses.replace(_read_file(path), shipped=True)
 
 
@@ -102,7 +104,7 @@ def copied_profile(chip: Chip, name: str, work_kind: str) -> Profile:
     """The start of a new profile, or of this kind of work in one of the chip's own: the values now in use."""
     origin = origin_of(chip)
     copied = {
-        path: SourcedValue(figure.value, note=f"copied from the profile {origin.software(work_kind)}")
+        path: SourcedValue(figure.value, note=f"{COPIED} {origin.software(work_kind)}")
         for path, figure in figures_of(chip).items()
         if work_kind_of(path) == work_kind
     }

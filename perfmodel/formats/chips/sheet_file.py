@@ -10,6 +10,7 @@ from perfmodel.components.compute import MATRIX_UNIT_BITS
 from perfmodel.core.errors import InputError, all_faults, located, quoted, unknown_name
 from perfmodel.core.fields import Quantity
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS
+from perfmodel.formats.chips.library_files import find_architecture
 from perfmodel.formats.chips.templates import MEMORY_STANDARDS, read_die_links, read_standard
 from perfmodel.formats.documents import as_text, dotted, find, read_toml
 from perfmodel.formats.migrations import migrate
@@ -90,6 +91,7 @@ def _read(key: str, entry: Any, beside: Path) -> Any:
         "name": lambda: as_text(key, entry),
         "description": lambda: as_text(key, entry),
         "like": lambda: _like(entry, beside),
+        "architecture": lambda: find_architecture(as_text(key, entry)).name,
         "cache_mib": lambda: tuple(read_value(key, each, _CACHE_MIB) for each in _as_list(entry)),
         "managed": lambda: _flag(key, entry),
         "memory.type": lambda: _memory_type(entry),

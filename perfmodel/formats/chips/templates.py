@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from perfmodel.core.sourced_value import SourcedValue
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures
 from perfmodel.formats.documents import dotted, read_toml, shipped
 from perfmodel.formats.migrations import migrate
-from perfmodel.hardware.origin import SourcedValue
 from perfmodel.hardware.sheets.data_sheet import MemoryStandard
 
 _FOLDER = Path(__file__).parents[2] / "hardware" / "sheets"

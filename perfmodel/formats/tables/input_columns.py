@@ -31,6 +31,7 @@ SYNONYMS = {
     "micro_batch": "mbs microbatchsize microbs perdevicebatchsize perdevicetrainbatchsize",
     "devices": "gpus ngpus numgpus gpucount numdevices ndevices ranks nranks numranks worldsize",
     "op": "operation collective opname",
+    "link.topology": "topology",
     "size_bytes": "messagesize msgsize buffersize message",
     "concurrency": "conc maxconcurrency concurrentrequests concurrentusers clients numclients",
     "arrival_rate": "requestrate reqrate qps rps targetqps offeredqps offeredload",

@@ -17,13 +17,6 @@ SCRATCHPAD_SHARE_OF_SRAM = 0.25
 """The most that assumed scratchpads take of a main memory of SRAM."""
 
 
-def core_ops_per_cycle(draft: Draft) -> float:
-    """16-bit matrix operations of one core."""
-    sheet = draft.sheet
-    rates = {unit: 1e3 * tflops / (sheet.cores * sheet.clock_ghz) for unit, tflops in sheet.tflops.items()}
-    return rates.get("fp16") or max(rate * compute.MATRIX_UNIT_BITS[unit] / 16 for unit, rate in rates.items())
-
-
 def add_cores(draft: Draft) -> None:
     sheet = draft.sheet
     if sheet.dies is None:
@@ -34,9 +27,27 @@ def add_cores(draft: Draft) -> None:
     draft.state("compute.clock_ghz", sheet.clock_ghz, "clock_ghz")
     for unit, tflops in sheet.tflops.items():
         _state_rate(draft, unit, tflops, f"tflops.{unit}")
+    if draft.like.issue is not None:
+        _add_simds(draft)
+        return
     _add_vector_units(draft)
     _add_scratchpad(draft)
-    _add_tiles(draft)
+    if draft.like.niu is None:  # a Tensix core's tiles are part of its instruction set
+        _add_tiles(draft)
+
+
+def _add_simds(draft: Draft) -> None:
+    """The SIMDs are the template's. Where that has matrix instructions for a type, the sheet's rate is theirs."""
+    sheet = draft.sheet
+    for unit in sheet.tflops:
+        if (path := f"issue.matrix_{unit}_ops_per_cycle") in draft.figures:
+            draft.figures[path] = draft.figures.pop(f"compute.{unit}_ops_per_cycle")
+    if sheet.vector_tflops is not None:
+        _state_rate(draft, "vector", sheet.vector_tflops, "vector_tflops")
+    if sheet.exponentials_per_cycle is not None:
+        draft.state("compute.exponentials_per_cycle", sheet.exponentials_per_cycle, "exponentials_per_cycle")
+    if sheet.scratchpad_kib is not None:
+        draft.state("lds.size_kib", sheet.scratchpad_kib, "scratchpad_kib", factor=1.5)
 
 
 def _state_rate(draft: Draft, unit: str, tflops: float, key: str) -> None:
@@ -47,7 +58,7 @@ def _state_rate(draft: Draft, unit: str, tflops: float, key: str) -> None:
 
 def _add_vector_units(draft: Draft) -> None:
     """A core has the other chip's vector unit, unless that is too slow for its matrix unit, or faster than it."""
-    sheet, matrix_ops = draft.sheet, core_ops_per_cycle(draft)
+    sheet, matrix_ops = draft.sheet, draft.sheet.core_ops_per_cycle
     like_ops = float(compute.vector_ops_per_cycle(Machine(draft.like).units))
     if sheet.vector_tflops is not None:
         _state_rate(draft, "vector", sheet.vector_tflops, "vector_tflops")
@@ -68,7 +79,7 @@ def _add_scratchpad(draft: Draft) -> None:
     if sheet.scratchpad_kib is not None:
         draft.state(path, sheet.scratchpad_kib / KIB, "scratchpad_kib", f"{sheet.scratchpad_kib:,g} KiB", factor=1.5)
         return
-    growth = math.sqrt(core_ops_per_cycle(draft) / matrix_ops_per_cycle(draft.like))
+    growth = math.sqrt(draft.sheet.core_ops_per_cycle / matrix_ops_per_cycle(draft.like))
     size_mib = float(Machine(draft.like).scratchpad_bytes) / MIB * growth
     note = f"that of {draft.like_name}, times the square root of the ratio of their cores' matrix rates"
     if sheet.memory is not None and sheet.dram is None:
@@ -86,10 +97,10 @@ def _add_tiles(draft: Draft) -> None:
     """
     sheet, like = draft.sheet, Machine(draft.like).units
     lent = {"tile_m": float(like.tile_m), "tile_n": float(like.tile_n), "tile_k": float(like.tile_k)}
-    side = 2.0 ** round(math.log2(max(core_ops_per_cycle(draft) / (2 * ARRAYS_PER_CORE), 1)) / 2)
+    side = 2.0 ** round(math.log2(max(draft.sheet.core_ops_per_cycle / (2 * ARRAYS_PER_CORE), 1)) / 2)
     rows, columns, terms = lent["tile_m"], max(lent["tile_n"], side), max(lent["tile_k"], side)
     if sheet.memory is not None and sheet.memory.bandwidth_gb_s is not None:
-        ops_per_byte = core_ops_per_cycle(draft) * sheet.cores * sheet.clock_ghz / sheet.memory.bandwidth_gb_s
+        ops_per_byte = draft.sheet.core_ops_per_cycle * sheet.cores * sheet.clock_ghz / sheet.memory.bandwidth_gb_s
         rows = min(rows, power_of_two_below(ops_per_byte / 2))
     else:  # the weights lie on the chip, and arrive as fast as an array can take them
         rows = min(rows, side)

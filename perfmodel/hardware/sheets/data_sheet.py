@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from perfmodel.hardware.origin import SourcedValue
+from perfmodel.components.compute import MATRIX_UNIT_BITS
+from perfmodel.core.sourced_value import SourcedValue
 
 SRAM = "SRAM"
 
@@ -46,6 +47,7 @@ class DataSheet:
     """By matrix unit. That of fp16 also serves bf16."""
     description: str = ""
     like: str | None = None
+    architecture: str | None = None
     dies: int | None = None
     vector_tflops: float | None = None
     exponentials_per_cycle: float | None = None
@@ -81,6 +83,12 @@ class DataSheet:
     @property
     def dram(self) -> MemoryStandard | None:
         return None if self.memory is None else self.memory.standard
+
+    @property
+    def core_ops_per_cycle(self) -> float:
+        """16-bit matrix operations of one core. Without such a rate, the others count by their widths."""
+        rates = {unit: 1e3 * tflops / (self.cores * self.clock_ghz) for unit, tflops in self.tflops.items()}
+        return rates.get("fp16") or max(rate * MATRIX_UNIT_BITS[unit] / 16 for unit, rate in rates.items())
 
     def publishes(self, key: str) -> bool:
         return self.assumed.isdisjoint((key, key.partition(".")[0]))

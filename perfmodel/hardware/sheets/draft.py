@@ -4,9 +4,10 @@ import dataclasses
 import math
 from typing import Any
 
+from perfmodel.components.floorplan import Floorplan
 from perfmodel.core.errors import located
+from perfmodel.core.sourced_value import SourcedValue
 from perfmodel.hardware.chip import COMPONENTS, QUANTITIES, Chip, figures_of, origin_of
-from perfmodel.hardware.origin import SourcedValue
 from perfmodel.hardware.sheets.data_sheet import DataSheet
 
 RECALLED_FACTOR = 1.2
@@ -20,6 +21,7 @@ class Draft:
         self.sheet, self.like, self.like_name = sheet, like, origin_of(like).name
         self.like_figures = figures_of(like)
         self.figures: dict[str, SourcedValue] = {}
+        self.floorplan: Floorplan | None = None
 
     def __getitem__(self, path: str) -> float:
         return float(self.figures[path].value)
@@ -68,7 +70,7 @@ class Draft:
             grouped.setdefault(component, {})[name] = figure.value
         fields = grouped.pop("")
         fields |= {name: COMPONENTS[name](**values) for name, values in grouped.items()}
-        return Chip(self.like.software, **fields)
+        return Chip(self.like.software, floorplan=self.floorplan, **fields)
 
 
 def around(value: float, factor: float) -> tuple[float, float]:

@@ -3,8 +3,8 @@
 import math
 
 from perfmodel.components import ucie
+from perfmodel.core.sourced_value import SourcedValue
 from perfmodel.hardware.chip import QUANTITIES
-from perfmodel.hardware.origin import SourcedValue
 from perfmodel.hardware.sheets.data_sheet import Memory, MemoryStandard
 from perfmodel.hardware.sheets.draft import Draft
 

@@ -13,7 +13,7 @@ from perfmodel.hardware import die_area
 from perfmodel.hardware.chip import CACHE_LEVELS, Chip, cache_levels
 from perfmodel.hardware.chip_distance import die_ops_per_ns, shared_bytes
 from perfmodel.hardware.machine import Machine
-from perfmodel.hardware.sheets.cores import core_ops_per_cycle
+from perfmodel.hardware.sheets.data_sheet import DataSheet
 from perfmodel.hardware.sheets.draft import Draft, around
 
 SHARED_LEVELS = CACHE_LEVELS[2:]
@@ -30,11 +30,17 @@ _HIT_CYCLES = 250
 _LINE_BYTES = 128
 
 
-def is_managed(draft: Draft) -> bool:
-    sheet = draft.sheet
-    if sheet.managed is not None:
-        return sheet.managed
-    return sheet.dram is None or draft["sram.scratchpad_mib"] >= MANAGED_SCRATCHPAD_MIB
+def is_managed(sheet: DataSheet) -> bool | None:
+    """Return whether software decides what the chip's memories hold, or None if the sheet does not show it."""
+    if sheet.managed is not None or sheet.dram is None:
+        return sheet.managed is not False
+    return None if sheet.scratchpad_kib is None else sheet.scratchpad_kib >= MANAGED_SCRATCHPAD_MIB * KIB
+
+
+def _is_managed(draft: Draft) -> bool:
+    stated, like = is_managed(draft.sheet), draft.like.sram
+    has_scratchpads = like is not None and like.cache_ways is None
+    return has_scratchpads if stated is None else stated or (has_scratchpads and draft.sheet.managed is None)
 
 
 def add_levels(draft: Draft) -> None:
@@ -56,16 +62,16 @@ def add_levels(draft: Draft) -> None:
     elif sheet.cache_mib is not None:
         size_mib = sizes_mib[-1] if sizes_mib else 0
         draft.state("sram.shared_mib", size_mib / dies, "cache_mib", f"{size_mib:,g} MiB in all", factor=1.5)
-    elif sheet.scratchpad_kib is not None and is_managed(draft):
+    elif _is_managed(draft) and (sheet.scratchpad_kib is not None or not shared_bytes(draft.like)):
         draft.assume("sram.shared_mib", 0, None, "the sheet gives none, and the scratchpads are managed")
     else:
-        ops_per_ns = core_ops_per_cycle(draft) * sheet.cores * sheet.clock_ghz
+        ops_per_ns = draft.sheet.core_ops_per_cycle * sheet.cores * sheet.clock_ghz
         growth = math.sqrt(ops_per_ns / (float(draft.like.dies) * die_ops_per_ns(draft.like)))
         size_mib = shared_bytes(draft.like) / MIB * growth / dies
         note = f"that of {draft.like_name}, times the square root of the ratio of their matrix rates"
         draft.assume("sram.shared_mib", size_mib, around(size_mib, 4), note)
     draft.assume("sram.shared_gb_s", 1, None, "")
-    if is_managed(draft):
+    if _is_managed(draft):
         for name in ("cache_ways", "shared_distinct_share", "shared_edge_width"):
             draft.figures.pop(f"sram.{name}", None)
     elif "sram.cache_ways" not in draft.figures:
@@ -108,7 +114,9 @@ def add_rates(draft: Draft) -> None:
             how = "between the nearest shared level's rate and the memory's"
         rate_gb_s, note = balanced(lent_gb_s, like_gb_s, fed_gb_s, how)
         nearest_gb_s = nearest_gb_s or rate_gb_s
-        if name == "shared":
+        if name == "shared" and not draft["sram.shared_mib"] and sheet.dram is not None:
+            draft.assume("sram.shared_gb_s", rate_gb_s, None, "there is no shared SRAM")
+        elif name == "shared":
             draft.assume("sram.shared_gb_s", rate_gb_s, (max(rate_gb_s / 1.5, memory_gb_s), 2 * rate_gb_s), note)
         else:
             rate = rate_gb_s / clock_ghz

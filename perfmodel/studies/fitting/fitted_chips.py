@@ -9,9 +9,10 @@ import numpy as np
 
 from perfmodel.core.fit_record import FitRecord, Span, TableRecord, with_profile
 from perfmodel.core.model_version import MODEL_VERSION
+from perfmodel.core.sourced_value import SourcedValue
 from perfmodel.formats.chips.profile_file import settled_profiles, software_figures
 from perfmodel.hardware.chip import QUANTITIES, Chip, figures_of, origin_of, with_origin
-from perfmodel.hardware.origin import Profile, SourcedValue
+from perfmodel.software.profile import Profile
 from perfmodel.software.terms import WORK_KINDS, work_kind_of
 from perfmodel.studies.fitting.unknowns import FreeParameter
 

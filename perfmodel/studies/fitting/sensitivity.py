@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from perfmodel.core.fit_record import ELECTRICAL
+from perfmodel.core.sourced_value import LEFT_OUT
 from perfmodel.hardware.budget import is_budget
 from perfmodel.hardware.chip import QUANTITIES, figures_of
-from perfmodel.hardware.origin import LEFT_OUT
 from perfmodel.software.terms import work_kind_of
 from perfmodel.studies.fitting.unknowns import FreeParameter
 from perfmodel.studies.validation.batches import Batch

@@ -11,8 +11,8 @@ from jax import Array
 
 from perfmodel.core.errors import InputError
 from perfmodel.core.fit_record import log_offset, with_profile
+from perfmodel.core.sourced_value import SourcedValue
 from perfmodel.hardware.chip import QUANTITIES, figures_of, origin_of
-from perfmodel.hardware.origin import SourcedValue
 from perfmodel.software.terms import work_kind_of
 from perfmodel.studies.fitting.recipe import Recipe
 from perfmodel.studies.validation.batches import Batch

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from perfmodel.core.fit_record import log_offset
+from perfmodel.core.sourced_value import SET_BY_USER, SourcedValue
 from perfmodel.hardware.chip import QUANTITIES, Chip, figures_of, origin_of
 from perfmodel.hardware.design_choices import DESIGN_CHOICES
 from perfmodel.hardware.die_area import die_area_mm2
-from perfmodel.hardware.origin import SET_BY_USER, SourcedValue
 from perfmodel.studies.designs.evaluator import Columns
 from perfmodel.studies.designs.study import VERDICTS, Study
 from perfmodel.tape.function import Taped

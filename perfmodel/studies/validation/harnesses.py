@@ -1,14 +1,24 @@
-"""How the benchmarks that a table's `framework` names leave their data in the caches."""
+"""How the benchmarks that a table's `framework` names run their kernels, and leave their data in the caches."""
 
 from typing import Any
 
-_AICONFIGURATOR = {"gemm": 5, "attention-prefill": 1, "attention-decode": 1, "attention-latent": 1}
+_ATTENTION = ("attention-prefill", "attention-decode")
+_AICONFIGURATOR = {
+    "gemm": {"warm_copies": 5},
+    **{each: {"warm_copies": 1} for each in (*_ATTENTION, "attention-latent")},
+}
 """Its collector rotates five copies of a product's weights, and reruns attention on one cache."""
-WARM_COPIES = dict.fromkeys(("trtllm", "vllm", "sglang"), _AICONFIGURATOR)
-"""Other rows start cold, as do those of `aiter`, which rotates its buffers until they leave the caches."""
+HABITS: dict[str, dict[str, dict[str, Any]]] = {
+    **dict.fromkeys(("trtllm", "vllm", "sglang"), _AICONFIGURATOR),
+    "rocblas": {"gemm": {"warm_copies": 1}},
+    "jax-xla": {each: {"flash_attention": 0} for each in _ATTENTION},
+}
+"""Other rows start cold, as do those of `aiter`, which rotates its buffers until they leave the caches. JAX's own
+`dot_product_attention` is not fused."""
 
 
 def harness_arguments(framework: str, workload: str) -> dict[str, Any]:
     """What holds for rows of this framework, unless the table or the caller says otherwise."""
-    copies = next((each for name, each in WARM_COPIES.items() if framework.lower().startswith(name)), {})
-    return {"warm_copies": copies[workload]} if workload in copies else {}
+    return dict(
+        next((each for name, each in HABITS.items() if framework.lower().startswith(name)), {}).get(workload, {})
+    )

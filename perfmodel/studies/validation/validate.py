@@ -21,7 +21,13 @@ from perfmodel.studies.designs.space import WORKLOAD_PREFIX
 from perfmodel.studies.validation.batches import Batch, compare, groups_of, numbers_of, runnable_rows
 from perfmodel.studies.validation.errors_by_row import RowResults, Validation, summarised
 from perfmodel.studies.whatif.interval import Widths, widths
-from perfmodel.studies.whatif.trust import calibration_notes, outside_calibration, provenance_notes
+from perfmodel.studies.whatif.trust import (
+    calibration_notes,
+    outside_calibration,
+    provenance_notes,
+    scatter_of,
+    young_software,
+)
 
 
 @interruptible()
@@ -70,6 +76,9 @@ def validate_rows(chip: Chip, data: Measurements, *, by_framework: bool) -> Vali
         results.roofline_log_ratio[block.places] = compared.roofline_log_ratio
         lead = np.asarray(compared.lead_of_roofline)
         results.below[block.places], results.above[block.places] = batch_widths(block).below_and_above(lead)
+        for young in young_software(block.chip, block.rows.workload).values():
+            later = compare(young, block.rows).log_ratio - compared.log_ratio + scatter_of(young, block.rows.workload)
+            results.above[block.places] = np.maximum(results.above[block.places], later)
     for batch in batches:
         notes += origin_of(batch.chip).retired_notes
         notes += calibration_notes(batch.chip, batch.rows.workload)

@@ -8,17 +8,16 @@ import jax
 
 from perfmodel.components.sram import MIB
 from perfmodel.core.errors import InputError
+from perfmodel.core.sourced_value import SET_BY_USER
 from perfmodel.engine.prediction import Prediction, predict_on_host
 from perfmodel.formats.arguments import arguments_of
-from perfmodel.formats.chips.profile_file import with_software
 from perfmodel.formats.documents import FORMAT_VERSION
 from perfmodel.hardware.buildability import unbuildable
 from perfmodel.hardware.chip import QUANTITIES, Chip, as_it_performs, figures_of, origin_of
-from perfmodel.hardware.origin import SET_BY_USER
 from perfmodel.hardware.standards import outside_standards
 from perfmodel.hardware.totals import memory_capacity_bytes
 from perfmodel.operators.program import Workload
-from perfmodel.studies.whatif.trust import calibration_notes, outside_calibration
+from perfmodel.studies.whatif.trust import calibration_notes, outside_calibration, young_software
 
 
 def context(chip: Chip, workload: Workload, varied: Mapping[str, Sequence[float]] | None = None) -> dict[str, Any]:
@@ -70,20 +69,9 @@ def outcome(chip: Chip, workload: Workload, prediction: Prediction) -> dict[str,
 
 
 def under_measured_software(chip: Chip, workload: Workload) -> dict[str, float]:
-    """Where the profile in use is an assumption, the time under each that was fitted to such work on this chip."""
-    origin = origin_of(chip)
-    in_use = origin.profile(workload.work_kind)
-    if in_use is None or not in_use.shipped:
-        return {}
-    measured = {
-        table.software
-        for fit in origin.fits
-        for table in fit.tables
-        if table.workload in (workload.name, *workload.built_from) and table.software in origin.own_profiles
-    }
+    """Where the profile in use is an assumption, return the time under each that was fitted to such work."""
     return {
-        name: float(predict_on_host(with_software(chip, origin.own_profiles[name]), workload).time_s)
-        for name in sorted(measured)
+        name: float(predict_on_host(each, workload).time_s) for name, each in young_software(chip, workload).items()
     }
 
 

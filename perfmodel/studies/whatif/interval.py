@@ -16,16 +16,21 @@ import numpy as np
 from perfmodel.core.errors import warn
 from perfmodel.core.fit_record import log_offset
 from perfmodel.core.presentable import Presentable
+from perfmodel.core.sourced_value import SourcedValue
 from perfmodel.engine.prediction import predict_on_host
 from perfmodel.hardware.budget import can_change
 from perfmodel.hardware.chip import QUANTITIES, Chip, figures_of, origin_of
-from perfmodel.hardware.chip_distance import FARTHEST_SIBLING
-from perfmodel.hardware.origin import SourcedValue
 from perfmodel.operators.program import Workload
 from perfmodel.software.terms import work_kind_of
 from perfmodel.studies.whatif.details import most_missing_s
 from perfmodel.studies.whatif.transfer import distance_from_data, transfer_width
-from perfmodel.studies.whatif.trust import matching_record, outside_calibration, provenance_notes, scatter_of
+from perfmodel.studies.whatif.trust import (
+    matching_record,
+    outside_calibration,
+    provenance_notes,
+    scatter_of,
+    young_software,
+)
 from perfmodel.studies.whatif.variants import Setting, log_times_of
 
 Z_90 = 1.645
@@ -124,11 +129,20 @@ def interval(chip: Chip, workload: Workload) -> Interval:
     )
     missing_s = most_missing_s(chip, workload, time_s)
     low_s, high_s = time_s * float(np.exp(-below)), (time_s + missing_s) * float(np.exp(above))
+    high_s = max([high_s, *_under_young_software(chip, workload)])
     return Interval(
         time_s, low_s, high_s, scatter, fit, assumptions, widest,
         provenance_notes(chip) + origin_of(chip).retired_notes + outside_calibration(chip, workload),
         math.expm1(found.transfer), missing_s / max(time_s, 1e-30),
     )  # fmt: skip
+
+
+def _under_young_software(chip: Chip, workload: Workload) -> list[float]:
+    """Return the longest likely time under each profile that stands for young software: see `young_software`."""
+    return [
+        float(predict_on_host(each, workload).time_s) * math.exp(scatter_of(each, workload))
+        for each in young_software(chip, workload).values()
+    ]
 
 
 def widths(chip: Chip, workload: Workload, log_times: LogTimes, electrical: str = "") -> Widths:
@@ -159,10 +173,13 @@ def widths(chip: Chip, workload: Workload, log_times: LogTimes, electrical: str 
     scatter = scatter_of(chip, workload, electrical)
     distance = distance_from_data(chip, workload)
     transfer = transfer_width(scatter, distance)
-    # The errors on other chips, from which `transfer` comes, include those of the assumptions made for them.
-    seen = {path: max(tested.get(path, 0), math.hypot(scatter, transfer) * bool(transfer)) for path in at_ends}
-    if FARTHEST_SIBLING < distance < math.inf:  # and the whole spread of the software that they lent
-        seen |= {path: math.inf for path in at_ends if work_kind_of(path)}
+    # The errors on other chips, from which `transfer` comes, include those of the assumptions made for them, and the
+    # whole spread of the software that was lent to them. So do those of a library's own fit.
+    is_included = (bool(transfer) and distance < math.inf) or bool(matched and matched[1].includes_assumptions)
+    total = math.hypot(scatter, transfer) * (is_included or bool(transfer))
+    seen = {
+        path: math.inf if is_included and work_kind_of(path) else max(tested.get(path, 0), total) for path in at_ends
+    }
     untested = {
         path: np.maximum(np.maximum([-ends.min(axis=0), ends.max(axis=0)], 0) ** 2 - seen[path] ** 2, 0)
         for path, ends in at_ends.items()

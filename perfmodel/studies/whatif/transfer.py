@@ -5,16 +5,12 @@ import math
 import jax
 import numpy as np
 
+from perfmodel.formats.chips.library_files import population_spread
 from perfmodel.hardware.chip import Chip, origin_of
 from perfmodel.hardware.chip_distance import distance_between, traits
 from perfmodel.operators.program import Workload
 from perfmodel.software.terms import KERNELS
 from perfmodel.studies.whatif.trust import matching_record
-
-DISTANCES = (0.0, 0.05, 0.3, 1.0, 1.5)
-HALF_WIDTHS = (0.0, 0.19, 0.21, 0.42, 0.615)
-"""In ln time, at each of those distances and beyond the last. They are empirical: chosen so that about nine rows in ten
-lie inside when a sibling, the next generation or another design is predicted from its data sheet (docs/accuracy.md)."""
 
 
 def distance_from_data(chip: Chip, workload: Workload) -> float:
@@ -41,9 +37,11 @@ def distance_from_data(chip: Chip, workload: Workload) -> float:
 def transfer_width(scatter: float, distance: float) -> float:
     """What the distance adds in quadrature to the scatter s on the measured chip, in ln time.
 
-    For a half-width t from `HALF_WIDTHS`, whose last is T, the two come to W, with W^4 = t^4 + s^4 (1 - t^4 / T^4).
-    So they start at the measured chip's own scatter, and forget it on another design.
+    The calibration leaves each measured chip out of the libraries' fit in turn, and finds the half-width t that holds
+    nine in ten of their rows at each distance. With T the widest of those, s and the distance's part come to W, with
+    W^4 = t^4 + s^4 (1 - t^4 / T^4). So they start at the measured chip's own scatter, and forget it on another design.
     """
-    near, far = float(np.interp(distance, DISTANCES, HALF_WIDTHS)), HALF_WIDTHS[-1]
+    spread = population_spread()
+    near, far = float(np.interp(distance, spread["distances"], spread["half_widths"])), spread["half_widths"][-1]
     together = (near**4 + scatter**4 * (1 - (near / far) ** 4)) ** 0.25
     return math.sqrt(max(together**2 - scatter**2, 0.0))

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 
 from perfmodel.core.fit_record import ELECTRICAL, FitRecord, Span, TableRecord, refit_advice
+from perfmodel.core.sourced_value import LEFT_OUT
 from perfmodel.formats.arguments import arguments_of
+from perfmodel.formats.chips.profile_file import with_software
 from perfmodel.hardware.budget import is_budget
 from perfmodel.hardware.chip import Chip, figures_of, origin_of
-from perfmodel.hardware.origin import LEFT_OUT
 from perfmodel.operators.program import Workload
 from perfmodel.software.terms import work_kind_of
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX
@@ -59,6 +60,22 @@ def scatter_of(chip: Chip, workload: Workload, electrical: str = "") -> float:
     tables = powers if electrical in ELECTRICAL and powers else [table for table in tables if not table.electrical]
     alike = [table for table in tables if table.software == origin.software(workload.work_kind)]
     return median(table.scatter for table in alike or tables) if tables else 0.0
+
+
+def young_software(chip: Chip, workload: Workload) -> dict[str, Chip]:
+    """Return the chip under each profile that was fitted to such work, if no kernel shows that its software is better.
+
+    The default of a chip without any timed product only assumes mature software. What was measured instead, such as
+    Rebel100's early steps, is then a real outcome, which its interval must hold.
+    """
+    origin = origin_of(chip)
+    tables, in_use = [table for fit in origin.fits for table in fit.tables], origin.software(workload.work_kind)
+    if any(table.workload == "gemm" or table.software == in_use for table in tables):
+        return {}
+    measured = {table.software for table in tables if table.workload in (workload.name, *workload.built_from)}
+    return {
+        name: with_software(chip, origin.own_profiles[name]) for name in sorted(measured & origin.own_profiles.keys())
+    }
 
 
 def provenance_notes(chip: Chip) -> list[str]:

@@ -19,6 +19,7 @@ from perfmodel.workloads.common import (
     count,
     data_placement,
     data_type,
+    fuses_attention,
     rerun_footprint,
     reserved_tokens,
     single_kernel,
@@ -53,6 +54,7 @@ class _AttentionLayer(Workload):
     kv_dtype: str = data_type("type of the KV cache")
     placement: str = data_placement()
     warm_copies: Array | None = warm_copies()
+    flash_attention: int | None = fuses_attention()
 
     @abc.abstractmethod
     def _new_and_cached_tokens(self) -> tuple[Scalar, Scalar]: ...
@@ -64,7 +66,7 @@ class _AttentionLayer(Workload):
         new, cached = self._new_and_cached_tokens()
         layer = Attention(
             self.decoding, self.batch, new, cached, self.q_heads, self.kv_heads, self.head_dim, self.dtype,
-            self.kv_dtype, tensors="external", block_tokens=self._block_tokens(),
+            self.kv_dtype, tensors="external", block_tokens=self._block_tokens(), fused=self.flash_attention != 0,
         )  # fmt: skip
         program = _one_layer(chip, layer, self.warm_copies, self.placement)
         return program._replace(valid=jnp.remainder(self.q_heads, self.kv_heads) == 0)

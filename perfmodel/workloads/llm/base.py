@@ -13,13 +13,13 @@ from jax import Array
 
 from perfmodel.core.dtypes import DTYPE_NAMES, GGUF_TYPES, element_bytes, result_bytes
 from perfmodel.core.errors import InputError
-from perfmodel.core.fields import choice, quantity, static_integer
+from perfmodel.core.fields import choice, quantity
 from perfmodel.core.numerics import Scalar, larger, smaller
 from perfmodel.hardware.chip import Chip, component_of
 from perfmodel.hardware.totals import memory_capacity_bytes
 from perfmodel.operators.program import Turn, Workload
 from perfmodel.operators.reserve import NO_RESERVE, Reserve, runtime_bytes
-from perfmodel.workloads.common import data_placement, data_type
+from perfmodel.workloads.common import data_placement, data_type, fuses_attention
 from perfmodel.workloads.llm.decoder import Decoder
 from perfmodel.workloads.llm.forward import PIPELINE
 from perfmodel.workloads.llm.shard import EXACT, Shard, Types, is_one
@@ -76,9 +76,7 @@ class LlmWorkload(Workload):
     ffn_weight_dtype: str | None = choice(
         "type of the feed-forward weights, if another", DTYPE_NAMES, default=None, kw_only=True
     )
-    flash_attention: int = static_integer(
-        "whether attention keeps its scores in the cores", 0, 1, default=1, kw_only=True
-    )
+    flash_attention: int | None = fuses_attention()
 
     @property
     def reserved_bytes(self) -> Scalar:
@@ -124,7 +122,7 @@ class LlmWorkload(Workload):
     def shard(self, chip: Chip | None = None) -> Shard:
         """Without a chip, in exact numbers for concrete arguments."""
         given = self.tp, self.pp, self.moe_ep if self.model.experts else None
-        fused = bool(self.flash_attention)
+        fused = self.flash_attention != 0
         if chip is None:
             tp, pp, ep = (1.0 if each is None else float(each) for each in given)
             return Shard(self.model, self.types, tp, pp, ep, EXACT, fused)
