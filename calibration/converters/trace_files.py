@@ -20,12 +20,16 @@ def write_traces(reference: Path, folder: Path) -> Path:
             )
             events[row["trace"]].append(event | {"proc": row["proc"], "timestamp": int(row["time_cycles"])})
     folder.mkdir(parents=True, exist_ok=True)
-    lines = ["trace,layout,file,replay,duration_cycles"]
     with (reference / "noc" / "wormhole_b0_traces.csv").open(newline="") as file:
-        for row in csv.DictReader(file):
-            name = row["trace"]
-            (folder / f"{name}.json").write_text(json.dumps(events[name]))
-            layout = name.partition("x")[0] if row["memory"] == "dram" else name.partition("_")[0]
-            lines += [f"{name},{layout},{name}.json,{replay},{row['duration_cycles']}" for replay in ("false", "true")]
+        durations = {row["trace"]: int(row["duration_cycles"]) for row in csv.DictReader(file)}
+    for path in sorted((reference / "noc" / "more_traces").glob("*.json")):
+        events[path.stem] = json.loads(path.read_text())
+        timestamps = [event["timestamp"] for event in events[path.stem]]
+        durations[path.stem] = max(timestamps) - min(timestamps)
+    lines = ["trace,layout,file,replay,duration_cycles"]
+    for name, cycles in durations.items():
+        (folder / f"{name}.json").write_text(json.dumps(events[name]))
+        layout = name.partition("x" if name.startswith("DRAM") else "_")[0]
+        lines += [f"{name},{layout},{name}.json,{replay},{cycles}" for replay in ("false", "true")]
     (folder / "wormhole_b0_traces.csv").write_text("\n".join(lines) + "\n")
     return folder / "wormhole_b0_traces.csv"

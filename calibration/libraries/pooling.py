@@ -41,12 +41,11 @@ def with_pooled_terms(library: Library, chips: Mapping[str, pm.Chip], settled: C
     for path in dict.fromkeys(path for own in fitted.values() for path in own if path not in settled):
         seen = {name: own[path] for name, own in fitted.items() if path in own}
         tags = {name: architectures()[origin_of(chips[name]).architecture].tags for name in seen}
-        if library.on_kernels and not path.startswith(OF_WHOLE_MODELS):
+        kernels = {name: getattr(origin_of(chips[name]).profile(KERNELS), "figures", {}).get(path) for name in seen}
+        if library.on_kernels and not path.startswith(OF_WHOLE_MODELS) and all(kernels.values()):
             for name, figure in seen.items():
-                kernels = origin_of(chips[name]).profile(KERNELS)
-                assert kernels is not None
                 effects.setdefault(tags[name][-1], {})[path] = _log(path, figure.value) - _log(
-                    path, kernels.figures[path].value
+                    path, kernels[name].value
                 )
             continue
         figures[path], deviations = _pooled(path, figures.get(path), seen, tags)

@@ -53,7 +53,7 @@ def _result(ledger: Ledger, name: str, chips: Chips, earlier: str) -> dict[str, 
         {each[key].partition("/")[0] for each in population["tables"]} for key in ("workload", "file")
     )
     own_files = [
-        *Path(__file__).parent.glob("*.py"),
+        *(Path(__file__).with_name(f"{name}.py") for name in ("members", "joint_fit", "population", "held_out")),
         *(HERE / "sheets").iterdir(),
         PACKAGE / "hardware" / "architectures.toml",
     ]

@@ -6,6 +6,8 @@ last to end, and holds what that stream meets on its route. The loads come from 
 
 from typing import NamedTuple
 
+from jax import Array
+
 from perfmodel.core.numerics import Scalar
 
 
@@ -81,6 +83,15 @@ class DramLoad(NamedTuple):
     """1 if dynamic virtual channels mix the packets of several writers."""
 
 
+class InOrder(NamedTuple):
+    """When the last read of a trace has left its tile, if each tile answers in order: a curve over the links' pace."""
+
+    cycles_per_byte: Array
+    end_cycles: Array
+    hops: Array
+    """Of that read's round trip."""
+
+
 class NocTraffic(NamedTuple):
     own: Load
     """Of the stream's processor, over all its routes."""
@@ -113,6 +124,7 @@ class NocTraffic(NamedTuple):
     """None for traffic that no software issues."""
     multicasts: Multicasts | None = None
     dram: DramLoad | None = None
+    in_order: InOrder | None = None
 
 
 class PatternTraffic(NamedTuple):

@@ -60,8 +60,8 @@ def map_collective(machine: Machine, sent: Collective) -> Mapped:
 
     The loss among few devices and the ramp are empirical. Short messages take protocols that waste bandwidth, until
     that would cost more than to fill the pipeline of the efficient one, which takes `ramp`. The waste grows with n
-    where they go to every device directly. An all-to-all always does, in two steps, unless it must hop along a line or a
-    ring of links. A closed ring takes its steps both ways at once. The DRAM is taken to keep up.
+    where they go to every device directly. An all-to-all always does, in two steps, unless it must hop along a line or
+    a ring of links. A closed ring takes its steps both ways at once. The DRAM is taken to keep up.
 
     Among N nodes, each device also runs the collective on its n-th of the buffer with its peers in the others, in the
     log2 N steps of a tree. In an all-to-all it sends a message to every other device. The two levels work side by

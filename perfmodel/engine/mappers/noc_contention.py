@@ -10,7 +10,15 @@ from perfmodel.core.numerics import Scalar, indicator, larger, overlapped, small
 from perfmodel.engine.demand import Flow, Mapped, Use
 from perfmodel.hardware.chip import Chip, component_of
 from perfmodel.hardware.machine import Machine
-from perfmodel.operators.noc_traffic import DramLoad, IssuedRequests, Load, Multicasts, NocTraffic, PatternTraffic
+from perfmodel.operators.noc_traffic import (
+    DramLoad,
+    InOrder,
+    IssuedRequests,
+    Load,
+    Multicasts,
+    NocTraffic,
+    PatternTraffic,
+)
 
 _WORK = "traffic on the NoC"
 _TINY = 1e-9
@@ -36,22 +44,41 @@ def map_traffic(machine: Machine, demand: NocTraffic) -> Mapped:
     message = smaller(noc.message_cycles(network, demand.own.txn_bytes), busy["noc"])
     overlapping = [larger(held - message, 0.0) for held in busy.values()]
     recorded: Scalar = 0.0
+    start_cycles: Scalar = 0.0
     if (requests := demand.requests) is not None:
         loop = requests.loop
         if requests.recorded_cycles is None:
             busy["issue"] = _issue_cycles(network, interface, demand.own, requests, latency + message)
             overlapping += [busy["issue"], (requests.initiators - 1) * loop.skew_cycles]
-            latency += jnp.where(demand.posted > 0, loop.request_cycles, loop.start_cycles)
+            start_cycles = jnp.where(demand.posted > 0, loop.request_cycles, loop.start_cycles)
         else:
             busy["issue"] = recorded = requests.recorded_cycles
-            latency += loop.request_cycles
+            start_cycles = loop.request_cycles
+    latency += start_cycles
+    in_turn = recorded + latency + message
+    if demand.in_order is not None:  # one more stream, which is the reads in their order
+        ending, hops = _in_order(network, demand.in_order)
+        ends_cycles = jnp.min(latency - demand.hops * network.hop_cycles)
+        shape = jnp.shape(in_turn)
+        in_turn = jnp.append(in_turn, ending + hops * network.hop_cycles + ends_cycles)
+        overlapping = [jnp.append(jnp.broadcast_to(each, shape), 0.0) for each in overlapping]
     flow = Flow(
         "exchange",
-        (Use("noc", recorded + latency + message, ""),),
+        (Use("noc", in_turn, ""),),
         tuple(Use("noc", each, "") for each in overlapping),
         included=tuple(Use("noc", held, part) for part, held in (busy | {"latency": latency}).items()),
     )
     return Mapped((flow,), (Use("noc", demand.roofline_bytes / network.flit_bytes),))
+
+
+def _in_order(network: Noc, curve: InOrder) -> tuple[Array, Array]:
+    """Return the end and the hops at these links' pace. The curve is straight between and beyond its points."""
+    pace, paces = 1 / network.flit_bytes, curve.cycles_per_byte
+    passed = jnp.clip(
+        (pace - paces[:-1]) / larger(jnp.diff(paces), _TINY), 0, jnp.append(jnp.ones(len(paces) - 2), jnp.inf)
+    )
+    ending = curve.end_cycles[0] + (passed * jnp.diff(curve.end_cycles)).sum()
+    return ending, curve.hops[0] + (smaller(passed, 1.0) * jnp.diff(curve.hops)).sum()
 
 
 def map_pattern(machine: Machine, pattern: PatternTraffic) -> Mapped:

@@ -11,7 +11,8 @@ from jax import Array
 from perfmodel.components.floorplan import COORDINATES, Floorplan
 from perfmodel.core.fields import choice, quantity
 from perfmodel.hardware.chip import Chip
-from perfmodel.operators.noc_traffic import IssuedRequests, IssueLoop, NocTraffic
+from perfmodel.operators.noc_traffic import InOrder, IssuedRequests, IssueLoop, NocTraffic
+from perfmodel.workloads.noc.order import ends_in_order
 from perfmodel.workloads.noc.routed import LinkLoads, Routed, routed_demand, traffic_of
 from perfmodel.workloads.noc.streams import Geometry, Streams, deciding, with_mean_sizes
 from perfmodel.workloads.noc.transfers import OPS, Transfers, routes_of
@@ -27,6 +28,7 @@ class NocTrace(Routed):
 
     By default no timestamp is used, and each processor issues its transfers and waits at its barriers. A replay takes
     the latest of (issue time + time of the *backlog*), which is all the transfers that are issued from then on.
+    Either takes at least as long as its reads do in their order (`order.py`).
     """
 
     name: ClassVar[str] = "noc-trace"
@@ -50,10 +52,12 @@ class NocTrace(Routed):
     def demand(self, chip: Chip, geometry: Mapping[str, Array]) -> NocTraffic:
         loop = IssueLoop(chip.software.trace_start_cycles, chip.software.trace_issue_cycles)
         if self.replay == "true":
-            return routed_demand(
-                chip, geometry, IssuedRequests(loop, recorded_cycles=geometry["time"]), self.size_scale
-            )
-        return routed_demand(chip, geometry, IssuedRequests(loop, barriers=geometry["barriers"]), self.size_scale)
+            requests, unit_cycles = IssuedRequests(loop, recorded_cycles=geometry["time"]), 1.0
+        else:
+            requests, unit_cycles = IssuedRequests(loop, barriers=geometry["barriers"]), loop.request_cycles
+        paces, ends = (geometry[name] * unit_cycles for name in ("order_paces", "order_ends"))
+        in_order = InOrder(paces / self.size_scale, ends, geometry["order_hops"])
+        return routed_demand(chip, geometry, requests, self.size_scale)._replace(in_order=in_order)
 
 
 @lru_cache(maxsize=8)
@@ -63,7 +67,16 @@ def _last_streams(events: Transfers, plan: Floorplan, coordinates: str, replay: 
         geometry = _backlogs(streams, events.columns["time"])
     else:
         geometry = deciding(streams.geometry() | {"barriers": _inner_barriers(events)[streams.processor]})
-    return with_mean_sizes(geometry) | {"all_bytes": events.size_bytes.sum()}
+    times = events.columns["time"].astype(float) if replay else _turns(events)
+    return with_mean_sizes(geometry) | ends_in_order(streams, times) | {"all_bytes": events.size_bytes.sum()}
+
+
+def _turns(events: Transfers) -> np.ndarray:
+    """Count, for each transfer, those that its processor issues before it."""
+    order = np.argsort(processor := events.columns["processor"], kind="stable")
+    turns = np.empty(len(events))
+    turns[order] = np.arange(len(events)) - np.searchsorted(processor[order], processor[order])
+    return turns
 
 
 def _inner_barriers(events: Transfers) -> np.ndarray:
