@@ -2,8 +2,9 @@
 
     PERFMODEL_REFERENCE=FOLDER python experiments/suggested_runs.py [CHIP...]
 
-Each chip comes from its data sheet and the presets of the other chips. `calibrate` chooses its own parameters, and the
-error is that of the GEMM rows that it was not given. It takes about three minutes a chip.
+Each chip comes from its data sheet, under the assumptions of the profile `tuned`, as the libraries have seen its rows.
+`calibrate` chooses its own parameters, and the error is that of the GEMM rows that it was not given.
+It takes about three minutes a chip.
 """
 
 import csv
@@ -17,11 +18,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import perfmodel as pm
-from perfmodel.formats.chips.new_chip import measured_presets
-from perfmodel.formats.chips.sheet_file import read_sheet
 from perfmodel.formats.tables.measurements import Selection, load_measurements
-from perfmodel.hardware.chip import origin_of
-from perfmodel.hardware.sheets.whole_chip import nearest_lender, pooled_chip
 from perfmodel.studies.validation.batches import batches_of, compare
 
 HERE = Path(__file__).parent
@@ -35,10 +32,8 @@ RUNS, RANDOM_DRAWS = (6, 12, 24, 48), 5
 Columns = dict[str, np.ndarray]
 
 
-def left_out(name: str) -> pm.Chip:
-    others = [chip for chip in measured_presets() if origin_of(chip).name != name]
-    sheet = read_sheet(HERE.parent / "calibration" / "sheets" / f"{name}.toml")
-    return pooled_chip(sheet, nearest_lender(sheet, others), others)
+def without_fits(name: str) -> pm.Chip:
+    return pm.load_chip(pm.new_chip(HERE.parent / "calibration" / "sheets" / f"{name}.toml"), software="tuned")
 
 
 def measured_rows(name: str) -> Columns:
@@ -51,20 +46,22 @@ def measured_rows(name: str) -> Columns:
 def median_error_pct(chip: pm.Chip, table: Columns, given: Any) -> float:
     """Of all rows but those given, after a fit to those."""
     if len(given):
-        chip = pm.calibrate(chip, "gemm", {name: each[given] for name, each in table.items()}, folds=0).chip
+        chip = pm.calibrate(
+            chip, "gemm", {name: each[given] for name, each in table.items()}, folds=0, software="tuned"
+        ).chip
     errors = np.zeros(len(table["m"]))
-    for batch in batches_of(chip, load_measurements("gemm", table, Selection()), by_framework=True):
+    for batch in batches_of(chip, load_measurements("gemm", table, Selection()), by_framework=False):
         errors[batch.places] = np.abs(np.expm1(compare(batch.chip, batch.rows).log_ratio))
     return 100 * float(np.median(np.delete(errors, given)))
 
 
 def curves(name: str) -> tuple[float, np.ndarray]:
     """Return the error before any run, and for each number of runs that of the suggested and of each random draw."""
-    chip, table = left_out(name), measured_rows(name)
+    chip, table = without_fits(name), measured_rows(name)
     candidates = {column: each for column, each in table.items() if column != "latency_us"}
     before, errors = median_error_pct(chip, table, []), []
     for runs in RUNS:
-        picks = [[run["line"] - 1 for run in pm.suggest(chip, "gemm", candidates, runs=runs).runs]]
+        picks = [[run["line"] - 1 for run in pm.suggest(chip, "gemm", candidates, runs=runs, software="tuned").runs]]
         picks += [
             np.random.default_rng(seed).permutation(len(table["m"]))[:runs].tolist() for seed in range(RANDOM_DRAWS)
         ]

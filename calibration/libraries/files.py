@@ -55,7 +55,7 @@ def _tables(variation: Variation) -> dict[str, Any]:
         }
 
     tables = {"spans": {name: list(each) for name, each in variation.spans.items()}}
-    tables |= {"exponents": short(variation.exponents), "deviations": short(variation.deviations)}  # type: ignore[dict-item]
+    tables |= {"exponents": short(variation.exponents), "deviations": short(variation.deviations)}
     return {name: table for name, table in tables.items() if table}
 
 

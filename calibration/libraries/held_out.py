@@ -30,8 +30,8 @@ def half_width(log_ratios: np.ndarray) -> float:
 class HeldOut:
     def __init__(self, fit: PopulationFit) -> None:
         self._fit, self._fold = fit, fit.left_out.argmax(axis=0)
-        self._model = np.take_along_axis(fit.solution.compared.log_ratio, self._fold[None], axis=0)[0]
-        self._roofline = fit.solution.compared.roofline_log_ratio[0]
+        self._model = np.take_along_axis(np.asarray(fit.solution.compared.log_ratio), self._fold[None], axis=0)[0]
+        self._roofline = np.asarray(fit.solution.compared.roofline_log_ratio)[0]
 
     def lines(self) -> Iterator[dict[str, Any]]:
         """Yield each table's errors, and those of the architectures whose names start as its `also` says."""
@@ -103,9 +103,10 @@ class HeldOut:
             for name in dict.fromkeys(itertools.chain(*inputs))
         }
         phases = tuple(each.removeprefix("phase=") for each in table.get("where", ()) if each.startswith("phase="))
+        (median, p90), (roofline_median, roofline_p90) = errors_pct(self._model[rows]), errors_pct(self._roofline[rows])
         return TableRecord(
             path.name, hashlib.sha256(path.read_bytes()).hexdigest(), table["workload"], prior_library(stem).name,
-            int(rows.sum()), *errors_pct(self._model[rows]), *errors_pct(self._roofline[rows]),
+            int(rows.sum()), median, p90, roofline_median, roofline_p90,
             coverage_90=round(float((np.abs(self._model[rows]) <= width).mean()), 3),
             scatter=width,
             chip=members[0].name if len(members) == 1 else f"{len(members)} chips",

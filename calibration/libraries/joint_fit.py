@@ -120,7 +120,8 @@ def solve(problem: Problem, weights: np.ndarray) -> Solution:
         trial = position + np.array(steps)
         tried, tried_slopes = _linearised(problem, trial)
         loss, trial_loss = (
-            _loss(at, found.log_ratio, weights, scale) for at, found in ((position, compared), (trial, tried))
+            _loss(at, np.asarray(found.log_ratio), weights, scale)
+            for at, found in ((position, compared), (trial, tried))
         )
         is_lower = trial_loss < loss
         position[is_lower], slopes[is_lower] = trial[is_lower], tried_slopes[is_lower]
@@ -128,7 +129,9 @@ def solve(problem: Problem, weights: np.ndarray) -> Solution:
         damping *= np.where(is_lower, 0.4, 6.0)
         if scale == OUTLIER_SCALES[-1] and (np.abs(loss - trial_loss) < LEAST_GAIN * loss).all():
             break
-    _, curvature = _local(problem, position[0], compared.log_ratio[0], slopes[0], weights[0], OUTLIER_SCALES[-1])
+    _, curvature = _local(
+        problem, position[0], np.asarray(compared.log_ratio)[0], slopes[0], weights[0], OUTLIER_SCALES[-1]
+    )
     covariance = np.linalg.inv(curvature) * np.outer(problem.scales, problem.scales)
     return Solution(position * problem.scales, compared, covariance.reshape(*shape, *shape))
 

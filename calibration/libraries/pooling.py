@@ -35,18 +35,17 @@ def own_fitted(chip: pm.Chip, profile: str) -> dict[str, SourcedValue]:
 
 
 def with_pooled_terms(library: Library, chips: Mapping[str, pm.Chip], settled: Collection[str]) -> Library:
-    """`chips` are the presets that can run the library, and `settled` the terms that were fitted across chips already."""
+    """`chips` are the presets that can run the library. The terms in `settled` were fitted across chips already."""
     fitted = {name: own_fitted(chip, library.name) for name, chip in chips.items()}
     figures, effects = dict(library.figures), dict[str, dict[str, float]]()
     for path in dict.fromkeys(path for own in fitted.values() for path in own if path not in settled):
         seen = {name: own[path] for name, own in fitted.items() if path in own}
         tags = {name: architectures()[origin_of(chips[name]).architecture].tags for name in seen}
-        kernels = {name: getattr(origin_of(chips[name]).profile(KERNELS), "figures", {}).get(path) for name in seen}
-        if library.on_kernels and not path.startswith(OF_WHOLE_MODELS) and all(kernels.values()):
+        kernels = {name: getattr(origin_of(chips[name]).profile(KERNELS), "figures", {}) for name in seen}
+        if library.on_kernels and not path.startswith(OF_WHOLE_MODELS) and all(path in e for e in kernels.values()):
             for name, figure in seen.items():
-                effects.setdefault(tags[name][-1], {})[path] = _log(path, figure.value) - _log(
-                    path, kernels[name].value
-                )
+                usual = kernels[name][path].value
+                effects.setdefault(tags[name][-1], {})[path] = _log(path, figure.value) - _log(path, usual)
             continue
         figures[path], deviations = _pooled(path, figures.get(path), seen, tags)
         for tag, deviation in deviations.items():

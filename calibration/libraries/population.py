@@ -100,14 +100,15 @@ class PopulationFit:
             )
         scales = np.outer([WEIGHTS[each.kind] for each in self.features], self.widths)
         is_hardware = np.array([not path.startswith("software.") for path in self.paths])
-        scales[np.ix_([each.kind.startswith("library") for each in self.features], is_hardware)] = 0
+        scales[np.ix_(np.array([each.kind.startswith("library") for each in self.features]), is_hardware)] = 0
         model = joint_fit.Model([each.batch for each in self.rows], self.paths)
         return joint_fit.Problem(model, self.paths, self.member, features, starts, scales, is_free)
 
     def _left_out(self) -> np.ndarray:
         """Return lanes by rows. Tables that hold out the same column share its folds."""
         if "left_out" in self.population:
-            return np.array([np.isin(self.groups, each) for each in ([], *self.population["left_out"])])
+            lanes: list[list[str]] = [[], *self.population["left_out"]]
+            return np.array([np.isin(self.groups, each) for each in lanes])
         folds, tables = np.zeros(len(self.groups), int), self.population["tables"]
         for column in dict.fromkeys(table["hold_out"] for table in tables):
             rows = np.array([table["hold_out"] == column for table in tables])[self.table]
@@ -124,8 +125,10 @@ class PopulationFit:
         )
 
     def effects_on(self, stem: str, lane: int = 0) -> dict[str, Any]:
-        """Return a library's fitted logarithms by path: its `base`, that one's `width` on an architecture that no fit saw,
-        and its `deviations` and `exponents`. Terms without a range, or that no row depends on, keep their priors.
+        """Return a library's fitted logarithms by path: its `base`, `deviations` and `exponents`.
+
+        `width` is that of the base on an architecture that no fit saw. Terms without a range, or that no row depends
+        on, keep their priors.
         """
         effects, library = self.solution.effects[lane], prior_library(stem)
         own = [at for at, each in enumerate(self.features) if each.library in ("", stem) and each.kind != "chip"]

@@ -53,7 +53,8 @@ def _record(chip: pm.Chip, device: str, phase: str) -> dict[str, Any]:
     record = TableRecord(
         path.name, hashlib.sha256(path.read_bytes()).hexdigest(), WORKLOAD, result.software[0], result.rows, **merit,
         coverage_90=round(float((np.abs(errors) <= half_width(errors)).mean()), 3), scatter=half_width(errors),
-        chip=origin_of(chip).name, where=where, skipped=result.skipped, held_out=("workload",), choices={"phase": (phase,)},
+        chip=origin_of(chip).name, where=where, skipped=result.skipped, held_out=("workload",),
+        choices={"phase": (phase,)},
         design={name: float(f"{each:.5g}") for name, each in traits(chip).items()}, includes_assumptions=True,
     )  # fmt: skip
     return dataclasses.asdict(record)

@@ -1,4 +1,4 @@
-"""Leave one chip out: each is made from its data sheet and libraries that were fitted without it, and meets its rows."""
+"""Leave one chip out: each is made from its data sheet and libraries fitted without it, and meets its rows."""
 
 import dataclasses
 import functools
@@ -31,6 +31,7 @@ KERNELS = {
 DISTANCES = (0.0, 0.05, 0.3, 1.0, 1.5)
 """From a measured chip: itself, the nearest and the usual sibling, the next generation, and another design."""
 FEWEST_SHARED_ROWS = 30
+WORST_COVERAGE_PCT = 82
 
 
 class Scored(NamedTuple):
@@ -61,7 +62,7 @@ def left_out_figures(fit: PopulationFit, chips: Chips) -> dict[str, Any]:
     cases = list(_cases(fit))
     spread = _spread(fit, cases)
     write_architecture_fits(hardware_variation(fit.effects_on("trtllm")), spread)
-    scored = [each for case in cases if case.name != "mi300x" for each in _scored(fit, chips, case)]
+    scored = [each for case in cases for each in _scored(fit, chips, case)]
     results = {(each.case, each.kernel): each.result.columns for each in scored}
     single = {key: each for key, each in results.items() if key[0] in chips.presets}
     return {
@@ -93,6 +94,7 @@ def _cases(fit: PopulationFit) -> Iterator[_Case]:
 def _spread(fit: PopulationFit, cases: Sequence[_Case]) -> dict[str, list[float]]:
     """Return the half-width, in ln time, that holds nine in ten rows at each distance. Each table counts alike.
 
+    It also holds over four in five rows of the worst table, so that no kind of kernel falls far short.
     Only chips whose library was measured on several others count: the rest show how libraries differ, not chips.
     """
     by_relation: list[list[np.ndarray]] = [[], [], []]
@@ -101,9 +103,10 @@ def _spread(fit: PopulationFit, cases: Sequence[_Case]) -> dict[str, list[float]
         place = np.searchsorted([FARTHEST_SIBLING, FARTHEST_GENERATION], min(case.others.values()))
         for table in np.unique(fit.table[rows := (fit.groups == case.name) & fit.runnable]):
             by_relation[place].append(np.percentile(errors[rows & (fit.table == table)], np.arange(0.5, 100)))
-    sibling, generation, other = (
-        np.maximum.accumulate([np.percentile(each, 90) for each in by_relation]).round(3).tolist()
-    )
+    widths = [
+        max(np.percentile(each, 90), np.percentile(each, WORST_COVERAGE_PCT, axis=1).max()) for each in by_relation
+    ]
+    sibling, generation, other = np.maximum.accumulate(widths).round(3).tolist()
     return {"distances": list(DISTANCES), "half_widths": [0, sibling, sibling, generation, other]}
 
 
@@ -163,7 +166,8 @@ def _left_out_row(scored: Scored) -> str:
         "" if each is None else " / ".join(f"{p:.1f}" for p in np.percentile(each, [50, 90])) for each in shared
     )
     return row(
-        scored.case, f"{scored.nearest}, {scored.relation}" if scored.nearest else "none", scored.kernel, f"{scored.result.rows:,}",
+        scored.case, f"{scored.nearest}, {scored.relation}" if scored.nearest else "none",
+        scored.kernel, f"{scored.result.rows:,}",
         f"**{units.errors(summary)}**", units.errors(summary, "roofline_"), *on_shared,
         f"{scored.result.coverage_90:.0%}", f"{scored.result.interval_ratio:.2f}",
     )  # fmt: skip

@@ -31,6 +31,10 @@ GGUF_TYPES = ("q4_0", "q4_k_m", "q8_0")
 DTYPE_NAMES = tuple(DATA_TYPES)
 
 
+def nearest_gguf_type(size_bytes: float) -> str:
+    return min(GGUF_TYPES, key=lambda each: abs(element_bytes(each) - size_bytes))
+
+
 def element_bytes(dtype: str) -> float:
     return DATA_TYPES[dtype].size_bytes
 

@@ -14,8 +14,9 @@ from perfmodel.core.errors import InputError
 from perfmodel.core.numerics import Scalar, larger, multiply_add, smaller
 from perfmodel.core.presentable import Presentable
 from perfmodel.engine.budget_metrics import budget_metrics
-from perfmodel.engine.commands import RESOURCES
+from perfmodel.engine.commands import COMMAND_KINDS, RESOURCES, CommandKind
 from perfmodel.engine.run import Run, run_program
+from perfmodel.engine.schedule import Placed
 from perfmodel.hardware.chip import Chip, as_it_performs
 from perfmodel.hardware.totals import memory_capacity_bytes
 from perfmodel.operators.program import Program, Workload
@@ -181,3 +182,19 @@ def longest_held(busy_ns: dict[str, Scalar]) -> Array:
         index = jnp.where(held_ns > longest_ns, list(RESOURCES).index(resource), index)
         longest_ns = larger(longest_ns, held_ns)
     return index
+
+
+def command_busy_s(chip: Chip, workload: Workload, kind: str) -> Array:
+    """Return how long one kind of command runs in the schedule, as a profiler's trace would show it."""
+    program = workload.lower(performing := as_it_performs(chip))
+    run = run_program(performing, program)
+
+    def busy_ns(placed: Placed) -> Array:
+        spans = (
+            end - start for role, (start, end) in placed.spans_ns.items() if COMMAND_KINDS[role] == CommandKind(kind)
+        )
+        return jnp.asarray(sum(spans, jnp.zeros_like(placed.added_ns)))
+
+    steps_ns = run.of_steps(busy_ns)
+    repeats = [block.repeats * calls for block, (_, calls) in zip(program.blocks, run.calls, strict=True)]
+    return (steps_ns * jnp.asarray(repeats)[np.array([step.block for step in run.steps])]).sum() * run.stretch * 1e-9

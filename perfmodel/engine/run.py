@@ -1,6 +1,7 @@
 """Runs a program on a chip: how long it takes, what each operator adds, and how long each resource is held."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -72,9 +73,12 @@ class Run(NamedTuple):
 
     def added_ns(self) -> Array:
         """What one repeat of each step adds to its block, before the stretch."""
-        kernels = jnp.zeros(0) if self.kernels is None else jnp.asarray(self.kernels.added_ns)
+        return self.of_steps(lambda placed: placed.added_ns)
+
+    def of_steps(self, figure: Callable[[Placed], Scalar]) -> Array:
+        kernels = jnp.zeros(0) if self.kernels is None else jnp.asarray(figure(self.kernels))
         order = [step.position + (0 if step.is_kernel else len(kernels)) for step in self.steps]
-        return jnp.concatenate([kernels, jnp.asarray([each.added_ns for each in self.interludes])])[np.array(order)]
+        return jnp.concatenate([kernels, jnp.asarray([figure(each) for each in self.interludes])])[np.array(order)]
 
 
 class _Auxiliary(NamedTuple):

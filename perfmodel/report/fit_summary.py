@@ -160,6 +160,10 @@ def _print_table_errors(out: Console, report: Mapping[str, Any]) -> None:
         f"\nThe median signed error is {report['bias_pct']:+.1f}%, and the 90% intervals hold "
         f"{report['coverage_90']:.1%} of the rows. Their high / low is {report['interval_ratio']:.2f} in the median."
     )
+    if by_command := report.get("by_command"):
+        times = ((kind, each["measured_s"], each["predicted_s"]) for kind, each in by_command.items())
+        rows = [(kind, *map(units.duration, (own, ours)), f"{ours / own - 1:+.1%}") for kind, own, ours in times]
+        print_table(out, ("Busy in a call", "Measured", "Predicted", "Error"), rows, " rrr")
     headers = ("Worst: line", "Inputs", "Measured", "Predicted", "Error")
     print_table(out, headers, map(_worst_row, report["worst"][:WORST_SHOWN]), "r rrr")
     if report["plot"]:

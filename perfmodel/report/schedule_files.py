@@ -7,11 +7,11 @@ from perfmodel.core.errors import InputError
 from perfmodel.engine.trace_spans import unrolled
 from perfmodel.formats.arguments import arguments_of
 from perfmodel.formats.atomic import check_writable
+from perfmodel.formats.traces.calls import busy_by_command_s
 from perfmodel.formats.traces.trace_writer import slices_of, write_trace
 from perfmodel.hardware.chip import Chip, origin_of
 from perfmodel.operators.program import Workload
 from perfmodel.report.schedule_plot import plot_schedule
-from perfmodel.studies.whatif.profile_summary import busy_by_command_s
 
 TRACE_SUFFIXES = (".pb", ".pftrace", ".perfetto-trace", ".perfetto", ".trace")
 

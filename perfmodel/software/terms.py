@@ -95,6 +95,7 @@ class Software(eqx.Module):
     ccl_ramp_exponent: Array = quantity("shape", "growth of that filling with the devices in a step", 0, 4, default=0)
 
     # Matrix products: engine/mappers/contraction.py
+    gguf_inputs: str = choice("type in which inputs meet GGUF's quantised weights", ("bf16", "int8"), default="bf16")
     relative_8bit_efficiency: Array = _efficiency("8-bit matrix efficiency, relative to 16-bit")
     relative_4bit_efficiency: Array = _efficiency("4-bit matrix efficiency, relative to 16-bit")
     relative_32bit_efficiency: Array = _efficiency("32-bit matrix efficiency, relative to 16-bit")

@@ -9,6 +9,7 @@ from perfmodel.hardware.routes import PLACEMENTS
 from perfmodel.operators.kinds import DieSum, Footprint, Launch
 from perfmodel.operators.program import Block, Operator
 
+USUAL_GRID_SIZE = 2**20
 LARGEST_COUNT = 2**24
 """float32 holds every whole number up to here."""
 
@@ -17,8 +18,8 @@ def count(noun: str, least: int = 1, **options: Any) -> Any:
     return quantity("count", noun, least, LARGEST_COUNT, **options)
 
 
-def thread_count() -> Any:
-    return quantity("count", "threads in all", 1, 1e15, default=2**20)
+def thread_count(default: int | None = USUAL_GRID_SIZE) -> Any:
+    return quantity("count", "threads in all", 1, 1e15, default=default)
 
 
 def size_kib(noun: str, default: float | None = None) -> Any:

@@ -12,7 +12,7 @@ from perfmodel.studies.whatif.details import details_of
 from tests.formats.amdgpu.test_assembly import EXPERIMENTS, llvm_tools, needs_llvm
 
 RDNA3 = pm.load_chip("rx7900xtx")
-RDNA4, CDNA3 = (pm.load_chip(EXPERIMENTS / "chips" / f"{name}.toml") for name in ("rx9070xt", "mi300x"))
+RDNA4, CDNA3 = pm.load_chip("rx9070xt"), pm.load_chip(EXPERIMENTS / "chips" / "mi300x.toml")
 CDNA2 = CDNA3.replace({"issue.matrix_fp16_ops_per_cycle": 1024})
 CDNA4 = CDNA3.replace(
     {f"issue.matrix_{dtype}_ops_per_cycle": rate for dtype, rate in {"fp16": 4096, "fp8": 8192, "fp4": 16384}.items()}

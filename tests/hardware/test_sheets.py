@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 import perfmodel as pm
-from perfmodel.formats.chips.new_chip import chip_and_lender, write_new_chip
+from perfmodel.formats.chips.new_chip import chip_and_lender, with_borrowed_software, write_new_chip
 from perfmodel.formats.chips.sheet_file import read_sheet
 from perfmodel.formats.chips.templates import MEMORY_STANDARDS, read_die_links, read_standard
 from perfmodel.hardware.budget import is_budget
 from perfmodel.hardware.chip import figures_of, origin_of
 from perfmodel.hardware.chip_distance import distance
 from perfmodel.hardware.sheets.data_sheet import DataSheet, Memory
-from perfmodel.hardware.sheets.whole_chip import chip_from_sheet, pooled_chip
+from perfmodel.hardware.sheets.whole_chip import chip_from_sheet
 from perfmodel.hardware.totals import totals
 from perfmodel.software.terms import work_kind_of
 
@@ -40,7 +40,7 @@ preset = functools.cache(pm.load_chip)
 
 @functools.cache
 def made(name, like="h200"):
-    return pooled_chip(SHEETS[name], preset(like), [preset(like)])
+    return with_borrowed_software(chip_from_sheet(SHEETS[name], preset(like)), preset(like))
 
 
 @pytest.mark.parametrize(

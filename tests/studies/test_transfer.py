@@ -10,19 +10,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perfmodel as pm
-from perfmodel.studies.whatif.transfer import HALF_WIDTHS, transfer_width
+from perfmodel.formats.chips.library_files import population_spread
+from perfmodel.studies.whatif.transfer import scatter_and_transfer
 
+HALF_WIDTHS = population_spread()["half_widths"]
 GEMM = {"m": 512, "n": 4096, "k": 4096}
 
 
 @given(st.floats(0, 0.5), st.floats(0, 3), st.floats(0, 3))
 def test_the_width_starts_at_the_scatter_and_grows_with_the_distance(scatter, near, further):
     def whole(distance):
-        return math.hypot(scatter, transfer_width(scatter, distance))
+        return math.hypot(*scatter_and_transfer(scatter, distance))
 
     assert whole(0) == pytest.approx(scatter, abs=1e-6)
     assert whole(near) <= whole(near + further) + 1e-9 <= HALF_WIDTHS[-1] + 1e-6
     assert whole(math.inf) == pytest.approx(HALF_WIDTHS[-1])
+
+
+def test_another_design_forgets_a_scatter_that_was_one_chips_own():
+    assert math.hypot(*scatter_and_transfer(3.0, math.inf)) == pytest.approx(HALF_WIDTHS[-1])
 
 
 def test_a_fitted_chip_its_sibling_and_another_design_have_ever_wider_intervals():

@@ -86,6 +86,10 @@ def descriptor_as_chip(path: Path) -> dict[str, Any]:
             "harvested_controllers": [],
             "ethernet_channels": [list(tile) for tile, letter in placed if letter == "E"],
         }
+        if "dram_views" in document:
+            plan["dram_banks"] = [
+                _bank(view, controllers) for view in _list("dram_views", document["dram_views"])[:256]
+            ]
         figures = {
             "noc.columns": width,
             "noc.rows": height,
@@ -99,6 +103,27 @@ def descriptor_as_chip(path: Path) -> dict[str, Any]:
             for name, value in figures.items()
         }
         return {"base": _PRESETS[arch], "floorplan": plan, **entries}
+
+
+def _bank(view: object, controllers: list[list[Tile]]) -> list[list[int]]:
+    """Return the tile that workers address on each NoC. Current firmware uses the relocated ones."""
+    entries = as_table("each of dram_views", view)
+    key = next((each for each in ("relocated_worker_endpoint", "worker_endpoint") if each in entries), None)
+    if key is None or "channel" not in entries:
+        raise InputError("each of dram_views needs a channel and a worker_endpoint.")
+    tiles = controllers[_place("channel", entries["channel"], len(controllers))]
+    places = entries[key] if isinstance(entries[key], list) else [entries[key]] * 2
+    if len(places) != 2:
+        raise InputError(f"{key} in dram_views must be one place, or one for each of the two NoCs.")
+    return [list(tiles[_place(key, each, len(tiles))]) for each in places]
+
+
+def _place(key: str, value: object, count: int) -> int:
+    if _text(value) not in map(str, range(count)):
+        raise InputError(
+            f"{key} in dram_views must be a whole number from 0 to {count - 1}, not {quoted(_text(value))}."
+        )
+    return int(_text(value))
 
 
 def with_banks(table: dict[str, Any], base: Floorplan | None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Reads a model: a preset, a Hugging Face `config.json`, or a model's id on the Hub."""
+"""Reads a model: a preset, a Hugging Face `config.json`, a GGUF file, or a model's id on the Hub."""
 
 import dataclasses
 import functools
@@ -12,6 +12,8 @@ from typing import Any
 from perfmodel.core.errors import InputError, located, quoted
 from perfmodel.formats.documents import as_table, as_text, find, read_json, read_toml
 from perfmodel.formats.models.config_fields import Config
+from perfmodel.formats.models.gguf_header import is_gguf, read_header
+from perfmodel.formats.models.gguf_model import config_of, with_stored_formats
 from perfmodel.formats.models.hub import QUANTISATION_FILES, fetch_config, fetch_quantisation
 from perfmodel.formats.models.model_families import FAMILIES, UNMODELLED, Family
 from perfmodel.formats.models.model_layers import read_layers
@@ -24,7 +26,6 @@ from perfmodel.workloads.llm.presets import MODELS
 
 _HUB_ID = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}")
 _LANGUAGE_MODELS = ("thinker_config", "text_config", "llm_config", "language_config")
-_WEIGHT_FILES = {".gguf": "GGUF", ".safetensors": "safetensors"}
 
 
 def load_model(model: object, beside: Path = Path()) -> Decoder:
@@ -36,7 +37,9 @@ def load_model(model: object, beside: Path = Path()) -> Decoder:
     if isinstance(model, str) and model.lower() in MODELS:
         return MODELS[model.lower()]
     if isinstance(model, str | os.PathLike):
-        _refuse_weights(beside / model)
+        if is_gguf(own := beside / os.path.expanduser(model)):  # noqa: PTH111 (Path's raises for an unknown user)
+            return _from_gguf(own)
+        _refuse_weights(own)
     is_id = isinstance(model, str) and _HUB_ID.fullmatch(model) and not model.lower().endswith(".json")
     if is_id and not (beside / str(model)).parent.exists():
         path, name, doubt = fetch_config(str(model)), str(model), fetch_quantisation(str(model))
@@ -66,20 +69,22 @@ def _quantisation_beside(config: Path) -> dict[str, Any]:
 
 
 def _refuse_weights(path: Path) -> None:
-    """A file of Ollama's has no suffix, so GGUF is also known by its first bytes."""
-    kind = _WEIGHT_FILES.get(path.suffix.lower())
-    with suppress(OSError, ValueError):  # whoever reads it next says what is wrong with it
-        if path.is_dir() and not (path / "config.json").exists() and any(path.glob("*.gguf")):
-            kind = "GGUF"
-        elif kind is None and path.is_file():
-            with path.open("rb") as file:
-                kind = "GGUF" if file.read(4) == b"GGUF" else None
-    if kind is not None:
+    if path.suffix.lower() == ".safetensors":
         raise InputError(
-            f"{quoted(str(path))} holds weights in the {kind} format, and we read shapes only from a config. "
-            "Give the config.json or the Hugging Face id of the model that they were made from, and their type as "
-            "weight_dtype."
+            f"{quoted(str(path))} holds weights in the safetensors format, which does not say what model they form. "
+            "Give the config.json beside it."
         )
+    with suppress(OSError, ValueError):  # whoever reads it next says what is wrong with it
+        if path.is_dir() and not (path / "config.json").exists() and (found := min(path.glob("*.gguf"), default=None)):
+            raise InputError(
+                f"{quoted(str(path))} has no config.json. Give one of its GGUF files, such as {found.name}."
+            )
+
+
+def _from_gguf(path: Path) -> Decoder:
+    with located(path):
+        header = read_header(path)
+        return with_stored_formats(_decoder(as_text("the file's name", path.stem), config_of(header), {}), header)
 
 
 @functools.cache

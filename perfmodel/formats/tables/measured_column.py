@@ -82,6 +82,8 @@ class Target(NamedTuple):
     scale: float
     """How many of the metric's units one of the column's is."""
     meaning: str = ""
+    command: str = ""
+    """The kind of command whose busy time is measured, if not the whole time."""
 
     @property
     def is_rate(self) -> bool:

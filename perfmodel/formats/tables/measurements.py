@@ -12,8 +12,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from perfmodel.core.errors import InputError, all_faults, located
+from perfmodel.core.errors import InputError, all_faults, located, unknown_name
 from perfmodel.core.fields import Quantity, Spec, specs
+from perfmodel.engine.commands import CommandKind
 from perfmodel.engine.prediction import predict_trusted
 from perfmodel.formats.arguments import (
     arguments_to_rebuild,
@@ -35,6 +36,7 @@ from perfmodel.formats.tables.table_file import load_table
 from perfmodel.formats.tables.tools.output import Wanted
 from perfmodel.formats.tables.typed_cells import says_no_result
 from perfmodel.formats.traces import transfer_list
+from perfmodel.formats.traces.calls import COMMAND, WHOLE_CALL
 from perfmodel.formats.values import read_value
 from perfmodel.hardware.chip import PARAMETERS, Chip
 from perfmodel.operators.program import Workload
@@ -282,6 +284,7 @@ def _read_as(
 ) -> dict[str, str]:
     labels = {FRAMEWORK: "the software's name"} | dict.fromkeys(looked_up, "a key of the lookup")
     labels |= {CASE: "the group of flows that run together"} if kind is NocFlows else {}
+    labels |= {COMMAND: "the kind of command whose busy time was measured"} if commands(table) else {}
     used = {column: meaning for column, meaning in labels.items() if column in table.columns}
     given = {
         each.column: " and ".join(name for name in inputs if inputs[name].column == each.column)
@@ -298,6 +301,20 @@ def frameworks(table: Table) -> list[str] | None:
         names = [unicodedata.normalize("NFKC", name) for name in checked_column(table, FRAMEWORK, None)]
     first: dict[str, str] = {}
     return [first.setdefault(name.lower(), name) for name in names]
+
+
+def commands(table: Table) -> list[str] | None:
+    """Each row's kind of command, or "" for a whole call. None if the table has no column of those."""
+    kinds = {kind.value.lower(): kind.value for kind in CommandKind} | {WHOLE_CALL: "", "": ""}
+    cells = [cell.lower() for cell in table.columns.get(COMMAND, ())]
+    if not any(map(kinds.get, cells)):
+        return None
+    if (row := next((row for row, cell in enumerate(cells) if cell not in kinds), None)) is not None:
+        with located(f"{table.place}: {table.line(row)}"):
+            raise unknown_name(
+                "kind of command", table.columns[COMMAND][row], [WHOLE_CALL, *filter(None, kinds.values())]
+            )
+    return [kinds[cell] for cell in cells]
 
 
 def _refuse_missing_arguments(kind: type[Workload], table: Table, missing: list[str], others: list[str]) -> None:

@@ -19,6 +19,7 @@ from perfmodel.formats.tables.table import Table, check_size, column_names
 from perfmodel.formats.tables.tools import benchmark_table
 from perfmodel.formats.tables.tools.output import NO_WORKLOAD, Wanted
 from perfmodel.formats.tables.workbook import table_from_workbook
+from perfmodel.formats.traces import calls
 
 LARGEST_TABLE_BYTES = 128 * 2**20
 _ZIP, _GZIP, _PARQUET = b"PK\x03\x04", b"\x1f\x8b", b"PAR1"
@@ -54,6 +55,9 @@ def load_table(
         raise InputError(f"a table is a path or a mapping of columns, not {quoted(table)}.")
     path = beside / os.path.expanduser(table)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     with located(path):
+        if path.suffix.lower() in calls.SUFFIXES:
+            found = calls.table_of_calls(path)
+            return dataclasses.replace(found, place=str(path), sha256=hashlib.sha256(repr(found).encode()).hexdigest())
         _refuse_other_kinds(path)
         data = read_bytes(path, LARGEST_TABLE_BYTES)
         sha256 = hashlib.sha256(data).hexdigest()

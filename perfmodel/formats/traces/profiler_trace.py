@@ -11,13 +11,18 @@ from perfmodel.formats.traces.profiler_layout import Slice
 
 def load_profile(path: Path) -> list[Slice]:
     with located(path):
-        slices = list(map(_placed, read_slices(read_bytes(path, LARGEST_TRACE_BYTES))))
-        if not slices:
-            raise InputError("holds no slices. Give the .pb file that the profiler or predict --trace wrote.")
-        if not any(each.track in layout.COMMANDS and not each.name.startswith(layout.OVERHEAD) for each in slices):
-            found = ", ".join(list(dict.fromkeys(each.track or "unnamed" for each in slices))[:8])
-            raise InputError(f"has no command on the profiler's tracks, such as Neural DMA. Its tracks are: {found}.")
-        return slices
+        return load_slices(path)
+
+
+def load_slices(path: Path) -> list[Slice]:
+    """As `load_profile`, for a caller that names the file in messages itself."""
+    slices = list(map(_placed, read_slices(read_bytes(path, LARGEST_TRACE_BYTES))))
+    if not slices:
+        raise InputError("holds no slices. Give the .pb file that the profiler or predict --trace wrote.")
+    if not any(each.track in layout.COMMANDS and not each.name.startswith(layout.OVERHEAD) for each in slices):
+        found = ", ".join(list(dict.fromkeys(each.track or "unnamed" for each in slices))[:8])
+        raise InputError(f"has no command on the profiler's tracks, such as Neural DMA. Its tracks are: {found}.")
+    return slices
 
 
 def _placed(raw: RawSlice) -> Slice:

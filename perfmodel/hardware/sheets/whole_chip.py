@@ -40,7 +40,7 @@ def nearest_architecture(sheet: DataSheet, known: Iterable[Architecture]) -> Arc
     """Return the one whose usual core is nearest, among those that manage their memories as the sheet's chip does."""
     own, managed = sheet_traits(sheet), on_chip.is_managed(sheet)
     managed = sheet.core_ops_per_cycle >= LARGEST_GPU_CORE_OPS if managed is None else managed
-    alike = (each for each in known if each.managed == managed)
+    alike = (each for each in known if each.managed == managed and each.cores)
     return min(alike, key=lambda each: min(distance_between(own, core) for core in each.cores))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from perfmodel.components.occupancy import Needs
-from perfmodel.core.numerics import Scalar
+from perfmodel.core.numerics import Scalar, ceil_with_slope
 from perfmodel.operators.probes import Histogram
 from perfmodel.operators.shader.code import Kind, ShaderCode
 
@@ -20,6 +20,33 @@ class Addressing(NamedTuple):
     lds_conflicts: Scalar = 1.0
 
 
+class TiledShape(NamedTuple):
+    """A matrix product of which each workgroup makes one tile. Workgroups take the tiles row by row."""
+
+    m: Scalar
+    n: Scalar
+    k: Scalar
+    tile_m: Scalar
+    tile_n: Scalar
+    input_bytes: float
+
+    @property
+    def tiles_in_a_row(self) -> Scalar:
+        return ceil_with_slope(self.n / self.tile_n)
+
+    @property
+    def tiles(self) -> Scalar:
+        return ceil_with_slope(self.m / self.tile_m) * self.tiles_in_a_row
+
+    @property
+    def result_bytes(self) -> Scalar:
+        return self.m * self.n * max(self.input_bytes, 2)
+
+    @property
+    def size_bytes(self) -> Scalar:
+        return (self.m + self.n) * self.k * self.input_bytes + self.result_bytes
+
+
 class ListedShader(NamedTuple):
     """What is None follows from the code's accesses."""
 
@@ -33,6 +60,7 @@ class ListedShader(NamedTuple):
     working_set_bytes: Scalar | None
     reuse_bytes: Scalar | None
     reuse: Histogram | None
+    product: TiledShape | None = None
 
 
 class CountedShader(NamedTuple):

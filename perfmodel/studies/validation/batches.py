@@ -14,10 +14,10 @@ from jax import Array
 from perfmodel.core.errors import InputError, located, quoted
 from perfmodel.core.fields import plain_number, specs
 from perfmodel.core.fit_record import ELECTRICAL
-from perfmodel.engine.prediction import Prediction, predict_trusted
+from perfmodel.engine.prediction import Prediction, command_busy_s, predict_trusted
 from perfmodel.formats.chips.profile_file import copied_profile, profile_for_framework, with_software
 from perfmodel.formats.tables.measured_column import FIRST_TOKEN, OPERATION_RATES, Target
-from perfmodel.formats.tables.measurements import FRAMEWORK, Measurements, frameworks
+from perfmodel.formats.tables.measurements import FRAMEWORK, Measurements, commands, frameworks
 from perfmodel.hardware.chip import PARAMETERS, Chip, component_of, leaves_by_path, origin_of
 from perfmodel.operators.program import Workload
 from perfmodel.studies.validation.graph_batches import graph_rows, stacked_graphs
@@ -110,6 +110,11 @@ def compare_row(chip: Chip, rows: Rows, row: dict[str, Array], measured: Array) 
     arguments = {name: value for name, value in row.items() if name not in PARAMETERS}
     workload = rows.workload.replace_trusted(arguments)
     prediction, metric = predict_trusted(chip, workload), rows.target.metric
+    if rows.target.command:
+        ratio = command_busy_s(chip, workload, rows.target.command) / measured
+        ratios = jnp.maximum(ratio, 1e-9), prediction._roofline_s / measured  # a roofline keeps all busy throughout
+        fits = workload.can_be_measured(chip, prediction.fits) & (ratio > 0)
+        return Compared(jnp.log(ratios[0]), jnp.log(ratios[1]), fits)
     if metric == "time_s":
         ratio = prediction.time_s / measured
     elif metric == "cycles" and metric in prediction.metrics:
@@ -200,7 +205,9 @@ def groups_of(chip: Chip, data: Measurements, *, by_framework: bool, new_profile
     routed = routed_rows(chip, data) if issubclass(data.kind, Routed) else None
     graphs = graph_rows(data) if data.kind is Graph else None
     built: Sequence[Workload] | None = [work for work, _ in routed] if routed else graphs
-    groups, measured = [], data.in_metric_units
+    groups, measured, kinds = [], data.in_metric_units, commands(data.table)
+    if kinds and data.target.metric != "time_s":
+        raise InputError(f"{data.table.place}: a command's busy time is a time, and {data.target.column} is not.")
     for framework, index in _alike_rows(data, built):
         first = data.inputs_of(index[0])
         with located(f"{data.table.place}: {data.table.line(index[0])}"):
@@ -221,7 +228,12 @@ def groups_of(chip: Chip, data: Measurements, *, by_framework: bool, new_profile
             networks, which = _distinct([graphs[row] for row in index])
             own = stacked_graphs(running, networks)
             geometries, columns = own["geometry"], {"batch": float_array(own["batch"][which])} | columns
-        rows = Rows(workload, columns, float_array(measured[index]), data.target)
+        rows = Rows(
+            workload,
+            columns,
+            float_array(measured[index]),
+            data.target._replace(command=kinds[index[0]] if kinds else ""),
+        )
         groups.append(Group(Batch(running, rows, np.array(index), software, choices), geometries, which))
     return groups
 
@@ -235,6 +247,8 @@ def _alike_rows(data: Measurements, built: Sequence[Workload] | None) -> list[tu
         workloads, which = _distinct(built)
         choices = [tuple(choices_of(each).values()) for each in workloads]
         keys.append([choices[place] for place in which])
+    if kinds := commands(data.table):  # a command's time needs the steps of its own network
+        keys += [kinds, *([list(map(id, built))] if built else [])]
     places: dict[tuple[Any, ...], list[int]] = {}
     for row, key in enumerate(zip(*keys, strict=True)):
         places.setdefault(key, []).append(row)

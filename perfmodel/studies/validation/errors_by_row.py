@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from perfmodel.core.presentable import Presentable
-from perfmodel.formats.tables.measurements import Measurements
+from perfmodel.formats.tables.measurements import Measurements, commands
+from perfmodel.formats.traces.calls import COMMAND, WHOLE_CALL
 
 WORST_ROWS = 10
 
@@ -61,6 +62,8 @@ class Validation(Presentable):
     """The median of the intervals' high / low."""
     unmeasured: int = 0
     """Rows without a result, such as those that say OOM. A note lists them."""
+    by_command: dict[str, dict[str, float]] = field(default_factory=dict)
+    """From a profiler's trace: a call's mean `measured_s` and `predicted_s`, in all and for each kind of command."""
 
     def summary(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "columns"}
@@ -106,6 +109,13 @@ def summarised(
         for name, values in data.texts.items()
     }
     inputs |= {name: values[runnable] for name, values in data.numbers.items()}
+    by_command = {}
+    if kinds := commands(data.table):
+        inputs[COMMAND] = np.array([each or WHOLE_CALL for each in kinds])[runnable]
+        for kind in dict.fromkeys(inputs[COMMAND].tolist()):
+            own, seconds = inputs[COMMAND] == kind, data.target.scale
+            times_s = {"measured_s": measured[own].mean() * seconds, "predicted_s": predicted[own].mean() * seconds}
+            by_command[kind] = {name: float(each) for name, each in times_s.items()}
     columns = {"line": lines[runnable], **inputs, "measured": measured, "predicted": predicted}
     columns |= {"low": np.minimum(*ends), "high": np.maximum(*ends), "roofline": roofline}
     columns["error_pct"] = 100 * (predicted / measured - 1)
@@ -130,6 +140,7 @@ def summarised(
         unused_columns=[name for name in data.table.columns if name not in data.read_as],
         defaults=dict(data.defaults),
         unmeasured=data.unmeasured,
+        by_command=by_command,
         **figures_of_merit(columns),
     )
 

@@ -23,7 +23,7 @@ from perfmodel.hardware.chip import QUANTITIES, Chip, figures_of, origin_of
 from perfmodel.operators.program import Workload
 from perfmodel.software.terms import work_kind_of
 from perfmodel.studies.whatif.details import most_missing_s
-from perfmodel.studies.whatif.transfer import distance_from_data, transfer_width
+from perfmodel.studies.whatif.transfer import distance_from_data, scatter_and_transfer
 from perfmodel.studies.whatif.trust import (
     matching_record,
     outside_calibration,
@@ -170,9 +170,8 @@ def widths(chip: Chip, workload: Workload, log_times: LogTimes, electrical: str 
     changes = dict(zip(pairs, np.nan_to_num(found[1:] - found[0]).reshape(-1, 2, *found.shape[1:]), strict=True))
     at_ends, fit_variance = {path: changes[path] for path in ranges}, _fit_variance(probes, changes, found.shape[1:])
     tested = matched[1].tested if matched else {}
-    scatter = scatter_of(chip, workload, electrical)
     distance = distance_from_data(chip, workload)
-    transfer = transfer_width(scatter, distance)
+    scatter, transfer = scatter_and_transfer(scatter_of(chip, workload, electrical), distance)
     # The errors on other chips, from which `transfer` comes, include those of the assumptions made for them, and the
     # whole spread of the software that was lent to them. So do those of a library's own fit.
     is_included = (bool(transfer) and distance < math.inf) or bool(matched and matched[1].includes_assumptions)

@@ -1,42 +1,20 @@
 """Where the time of a trace went. Slices overlap, so every figure is a union of intervals, never a sum."""
 
 import bisect
-import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 from perfmodel.engine.commands import CommandKind
 from perfmodel.formats.traces import profiler_layout as layout
+from perfmodel.formats.traces.calls import Intervals, busy_by_command_s, busy_s, calls_of, grouped, union
 from perfmodel.formats.traces.profiler_layout import Slice
 
 LONGEST_GAPS = 10
 _DMA = tuple(name for name in layout.COMMANDS if name.endswith("DMA"))
 _TRANSFER = re.compile(r":\s*(\d{1,15})\s*Byte")
-
-Intervals = list[tuple[int, int]]
-
-
-def union(slices: Iterable[Slice]) -> Intervals:
-    joined: Intervals = []
-    for start_ns, end_ns in sorted((each.start_ns, each.end_ns) for each in slices):
-        if joined and start_ns <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(joined[-1][1], end_ns)
-        else:
-            joined.append((start_ns, end_ns))
-    return joined
-
-
-def busy_s(slices: Iterable[Slice]) -> float:
-    return sum(end_ns - start_ns for start_ns, end_ns in union(slices)) / 1e9
-
-
-def busy_by_command_s(slices: Iterable[Slice]) -> dict[str, float]:
-    """How long any die of any device runs each kind of command."""
-    groups = _grouped(slices, lambda each: each.track)
-    return {kind: busy_s(groups[kind]) for kind in layout.COMMANDS if kind in groups}
 
 
 def summarise(slices: Sequence[Slice]) -> dict[str, Any]:
@@ -52,8 +30,8 @@ def summarise(slices: Sequence[Slice]) -> dict[str, Any]:
     covered = union(commands + _outside([each for each in clipped if each.start_ns < each.end_ns], union(calls)))
     gaps = [(before[1], after[0]) for before, after in pairwise(covered)]
     idle_s = sum(end_ns - start_ns for start_ns, end_ns in gaps) / 1e9
-    by_place = _grouped(commands, lambda each: (each.device, each.chiplet))
-    layers = _grouped(
+    by_place = grouped(commands, lambda each: (each.device, each.chiplet))
+    layers = grouped(
         commands, lambda each: match["layer"] if (match := layout.COMMAND_NAME.fullmatch(each.name)) else each.name
     )
     ignored = sorted({each.track for each in kept if each.track not in layout.TRACKS})
@@ -75,16 +53,9 @@ def summarise(slices: Sequence[Slice]) -> dict[str, Any]:
         "collectives_s": busy_s(each for each in kept if each.track == layout.CCL_WORKLOAD),
         "profiler_overhead_s": busy_s(overhead),
         "transferred_bytes": _transferred_bytes(commands),
-        "calls": _calls(calls, [each for each in commands if each.track == layout.HOST]),
+        "calls": calls_of(kept),
         "notes": [f"Slices on other tracks are left out: {', '.join(ignored[:8])}."] if ignored else [],
     }
-
-
-def _grouped(slices: Iterable[Slice], key: Callable[[Slice], Hashable]) -> dict[Any, list[Slice]]:
-    groups = defaultdict(list)
-    for each in slices:
-        groups[key(each)].append(each)
-    return dict(groups)
 
 
 def _outside(slices: Sequence[Slice], intervals: Intervals) -> list[Slice]:
@@ -112,24 +83,3 @@ def _transferred_bytes(commands: Sequence[Slice]) -> dict[str, int]:
             for size in _TRANSFER.findall(text):
                 totals[each.track] += int(size)
     return dict(totals)
-
-
-def _calls(calls: Sequence[Slice], host: Sequence[Slice]) -> list[dict[str, Any]]:
-    """A call's latency starts with the host's first command since the call before it began."""
-    found, host_starts, since_ns = [], sorted(each.start_ns for each in host), 0
-    by_name = _grouped(sorted(calls, key=lambda each: each.start_ns), lambda each: each.name)
-    for name, own in by_name.items():
-        start_ns, end_ns = own[0].start_ns, max(each.end_ns for each in own)
-        place = bisect.bisect_left(host_starts, since_ns)
-        begun_ns, since_ns = min([start_ns, *host_starts[place : place + 1]]), start_ns
-        times = {"device_s": (end_ns - start_ns) / 1e9, "latency_s": (end_ns - begun_ns) / 1e9}
-        found.append({"name": name, **times, "arguments": _arguments(own[0])})
-    return found
-
-
-def _arguments(call: Slice) -> dict[str, Any]:
-    try:
-        arguments = json.loads(dict(call.annotations).get(layout.ARGUMENTS, "{}"))
-    except (ValueError, RecursionError):
-        return {}
-    return arguments if isinstance(arguments, dict) else {}

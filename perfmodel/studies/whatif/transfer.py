@@ -34,8 +34,8 @@ def distance_from_data(chip: Chip, workload: Workload) -> float:
     return min(distance_between(own, table.design) for table in tables)
 
 
-def transfer_width(scatter: float, distance: float) -> float:
-    """What the distance adds in quadrature to the scatter s on the measured chip, in ln time.
+def scatter_and_transfer(scatter: float, distance: float) -> tuple[float, float]:
+    """Return what is left of the scatter s on the measured chip, and what the distance adds in quadrature, in ln time.
 
     The calibration leaves each measured chip out of the libraries' fit in turn, and finds the half-width t that holds
     nine in ten of their rows at each distance. With T the widest of those, s and the distance's part come to W, with
@@ -44,4 +44,4 @@ def transfer_width(scatter: float, distance: float) -> float:
     spread = population_spread()
     near, far = float(np.interp(distance, spread["distances"], spread["half_widths"])), spread["half_widths"][-1]
     together = (near**4 + scatter**4 * (1 - (near / far) ** 4)) ** 0.25
-    return math.sqrt(max(together**2 - scatter**2, 0.0))
+    return min(scatter, together), math.sqrt(max(together**2 - scatter**2, 0.0))

@@ -129,7 +129,10 @@ class LlmWorkload(Workload):
         if any(each is not None for each in given):
             component_of(chip, "link", "tp, pp or moe_ep")
         tp_, pp_, ep_ = (1.0 if each is None else each for each in given)
-        return Shard(self.model, self.types, tp_, pp_, ep_, fuses_attention=fused)
+        types = self.types
+        if types.weights in GGUF_TYPES and self.activation_dtype is None:
+            types = types._replace(inputs=chip.software.gguf_inputs)
+        return Shard(self.model, types, tp_, pp_, ep_, fuses_attention=fused)
 
     def valid(self) -> Array:
         return jnp.asarray(sum(jnp.asarray(broken) for broken, _ in self._rules()) == 0)

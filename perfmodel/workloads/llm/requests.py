@@ -50,7 +50,9 @@ class Requests(LlmWorkload):
 
     def __post_init__(self) -> None:
         if self.dtype is None:  # the types are then those of `llm-step`
-            self.weight_dtype, self.activation_dtype, self.kv_dtype, _ = super().types
+            self.weight_dtype, inputs, self.kv_dtype, _ = super().types
+            if self.weight_dtype not in GGUF_TYPES:  # whose inputs the software chooses
+                self.activation_dtype = inputs
             self.dtype = self.weight_dtype
 
     @property

@@ -85,13 +85,14 @@ class Shard(NamedTuple):
         (weights, inputs, _, ffn_weights), checkpoint = self.types, self.model.checkpoint
         weights = ffn_weights if ffn_weights and matrix.part in ("ffn", "experts") else weights
         asked = Format(weights, inputs, element_bytes(weights) + (weights == "int4") * 2 / INT4_GROUP)
-        if element_bytes(weights) >= 2 or (weights in GGUF_TYPES and matrix.part != "router"):
+        is_as_stored = checkpoint is not None and weights == checkpoint.main.weights
+        if not is_as_stored and (element_bytes(weights) >= 2 or (weights in GGUF_TYPES and matrix.part != "router")):
             return asked
         if weights.startswith("bfp") and matrix.part == "lm_head":
             return Format("bfp8", inputs, element_bytes("bfp8"))
         if checkpoint is None:
             return _WIDE if matrix.part in ("embedding", "lm_head", "router", *self.model.unquantised) else asked
-        if matrix.stored is None or weights != checkpoint.main.weights:
+        if matrix.stored is None or not is_as_stored:
             return _WIDE if matrix.stored is None else asked
         return matrix.stored if inputs == checkpoint.main.inputs else matrix.stored._replace(inputs=inputs)
 

@@ -10,6 +10,7 @@ from jax import Array
 
 from perfmodel.components.floorplan import COORDINATES, Floorplan
 from perfmodel.core.fields import choice, quantity
+from perfmodel.core.numerics import Scalar
 from perfmodel.hardware.chip import Chip
 from perfmodel.operators.noc_traffic import InOrder, IssuedRequests, IssueLoop, NocTraffic
 from perfmodel.workloads.noc.order import ends_in_order
@@ -51,6 +52,7 @@ class NocTrace(Routed):
 
     def demand(self, chip: Chip, geometry: Mapping[str, Array]) -> NocTraffic:
         loop = IssueLoop(chip.software.trace_start_cycles, chip.software.trace_issue_cycles)
+        unit_cycles: Scalar
         if self.replay == "true":
             requests, unit_cycles = IssuedRequests(loop, recorded_cycles=geometry["time"]), 1.0
         else:

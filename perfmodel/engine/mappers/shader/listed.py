@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from perfmodel.components import cache
+from perfmodel.components import cache, occupancy
 from perfmodel.components.occupancy import Pool
-from perfmodel.core.numerics import ceil_with_slope, larger, smaller
+from perfmodel.core.numerics import Scalar, ceil_with_slope, larger, smaller
 from perfmodel.engine.demand import Mapped
 from perfmodel.engine.mappers.accesses import traffic_of
 from perfmodel.engine.mappers.hierarchy import DRAM, Hierarchy
@@ -20,8 +20,11 @@ from perfmodel.hardware.chip import Chip, component_of
 from perfmodel.hardware.machine import Machine
 from perfmodel.operators.probes import Accesses, Histogram, Locality
 from perfmodel.operators.shader.code import LOADS, STORES
-from perfmodel.operators.shader.launches import ListedShader
+from perfmodel.operators.shader.launches import ListedShader, TiledShape
 from perfmodel.operators.shader.wave_plan import wave_plan
+
+DRIFT_TERMS = 64
+"""How far along the sums of a product the workgroups that share an operand are apart."""
 
 
 class TimedWave(NamedTuple):
@@ -82,6 +85,8 @@ def _locality(chip: Chip, listing: ListedShader, pool: Pool, accesses: list[Acce
     )
     threads = ceil_with_slope(listing.threads / needs.workgroup_size) * needs.workgroup_size
     footprint_bytes = accessed_bytes = threads * thread_bytes / chip.dies
+    if listing.product is not None:
+        footprint_bytes = listing.product.size_bytes / chip.dies
     if listing.working_set_bytes is not None:
         footprint_bytes = listing.working_set_bytes / chip.dies
     distances: Histogram = ((footprint_bytes, 1.0),)
@@ -89,4 +94,25 @@ def _locality(chip: Chip, listing: ListedShader, pool: Pool, accesses: list[Acce
         first_share = smaller(footprint_bytes / larger(accessed_bytes, 1.0), 1.0)
         reuse_bytes = smaller(listing.reuse_bytes, footprint_bytes)
         distances = ((footprint_bytes, first_share), (reuse_bytes, 1 - first_share))
+    elif listing.product is not None:
+        distances = _product_distances(listing.product, pool, cores, footprint_bytes, accessed_bytes)
     return Locality(footprint_bytes, listing.reuse or distances, cores)
+
+
+def _product_distances(
+    product: TiledShape, pool: Pool, cores: Scalar, size_bytes: Scalar, accessed_bytes: Scalar
+) -> Histogram:
+    """Workgroups that run together walk along the sums in step, and share the rows and columns of their tiles.
+
+    Each such round reads its own once, from as far away as the whole product. The other reads follow within
+    `DRIFT_TERMS`, which is assumed.
+    """
+    resident = larger(occupancy.resident_groups(pool), 1.0) / pool.cores
+    together = smaller(cores * resident, product.tiles)
+    sides = larger(together / product.tiles_in_a_row, 1.0) * product.tile_m + smaller(
+        together * product.tile_n, product.n
+    )
+    far_bytes = product.tiles / together * sides * product.k * product.input_bytes + product.result_bytes
+    far_share = smaller(far_bytes / larger(accessed_bytes, 1.0), 1.0)
+    near_bytes = resident * (product.tile_m + product.tile_n) * smaller(product.k, DRIFT_TERMS) * product.input_bytes
+    return (size_bytes, far_share), (smaller(near_bytes, size_bytes), 1 - far_share)

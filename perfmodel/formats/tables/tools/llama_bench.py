@@ -24,9 +24,18 @@ _TYPE_BYTES = {"fp32": 4, "fp16": 2, "bf16": 2}
 _FULL_NAMES = {
     "model": "model_type", "size": "model_size", "params": "model_n_params", "backend": "backends", "t_s": "avg_ts",
     "ngl": "n_gpu_layers", "nkvo": "no_kv_offload", "ot": "tensor_buft_overrides", "embd": "embeddings",
-    "ncmoe": "n_cpu_moe", "gpu_info": "device",
+    "ncmoe": "n_cpu_moe", "fa": "flash_attn", "gpu_info": "device",
 }  # fmt: skip
-_READ = {"n_prompt", "n_gen", "n_depth", "type_k", "type_v", "avg_ts", "stddev_ts", "avg_ns", "stddev_ns"}
+_READ = {"n_prompt", "n_gen", "n_depth", "type_k", "type_v", "avg_ts", "stddev_ts", "avg_ns", "stddev_ns", "flash_attn"}
+_BACKENDS = {"cuda": "cuda", "rocm": "rocm", "hip": "rocm", "vulkan": "vulkan", "metal": "metal", "mtl": "metal"}
+_GGUF_NAMES = {
+    "q4_0": "q4_0",
+    "q8_0": "q8_0",
+    "q4_k - medium": "q4_k_m",
+    "q4_k_m": "q4_k_m",
+    "mxfp4 moe": "mxfp4",
+    "mxfp4": "mxfp4",
+}
 _SWITCHES = {
     "n_cpu_moe": "some of their experts ran on the CPU",
     "no_kv_offload": "their KV cache was in the host's memory",
@@ -79,7 +88,7 @@ def _read(output: Output) -> None:
         for line, fields in _rows(output)
     ]
     model, output.consulted = output.wanted.model(), _CONSULTED
-    output.overridable.add("framework")
+    output.overridable |= {"framework", "flash_attention"}
     parameters = model and _nearest_size(output, results, model)
     for result in results:
         if parameters and abs(result.amount("model_n_params") / parameters - 1) > 0.002:
@@ -132,7 +141,15 @@ def _add(output: Output, result: _Result) -> None:
         output.leave_out("they have no rate")
     elif (run := _run(output, result, tokens_per_s)) and (types := _types(output, result)) is not None:
         labels = {name: cell for name, cell in result.fields.items() if name not in _READ}
-        output.add_with_labels(result.line, labels, {"framework": "llama.cpp", **types, **run})
+        backends = result.fields.get("backends", "").lower()
+        framework = "llama.cpp" + next((f"-{ours}" for theirs, ours in _BACKENDS.items() if theirs in backends), "")
+        output.add_with_labels(result.line, labels, {"framework": framework, **types, **_attention(result), **run})
+
+
+def _attention(result: _Result) -> dict[str, int]:
+    """Markdown has the column only where flash attention is not at its default, which has long been off."""
+    cell = result.fields.get("flash_attn", "0").lower()
+    return {"flash_attention": int(cell not in (*_OFF, "off"))}
 
 
 def _run(output: Output, result: _Result, tokens_per_s: float) -> dict[str, object]:
@@ -171,12 +188,28 @@ def _types(output: Output, result: _Result) -> dict[str, object] | None:
     ):
         if is_given:
             output.notes.append(f"Results whose {what} {stated} are timed in the type that was given.")
-        elif spelling(stated) in _TYPE_BYTES:
-            types[argument] = spelling(stated)
+        elif spelling(stated) in _TYPE_BYTES or stated.lower() in _GGUF_NAMES:
+            types[argument] = _GGUF_NAMES.get(stated.lower(), spelling(stated))
+        elif argument == weights and (own := _type_of_the_file(output, result)):
+            types[argument] = own
         else:
-            output.leave_out(f"their {what} {stated}, which we lack. To time them in one of our types, give {argument}")
+            remedy = f"give {argument}" + ", or their GGUF file as the model" * (argument == weights)
+            output.leave_out(f"their {what} {stated}, which we lack. To time them in one of our types, {remedy}")
             return None
     return types
+
+
+def _type_of_the_file(output: Output, result: _Result) -> str:
+    """Return the type under which the model's own file is timed, if that file has the size of the one that ran."""
+    model = output.wanted.model()
+    if model is None or model.checkpoint is None:
+        return ""
+    matrices = [*model.layer_matrices(), (model.embedding, 1), (model.lm_head, int(not model.tied_embeddings))]
+    size_bytes = sum(
+        each.inputs * each.outputs * each.copies * count * (each.stored.weight_bytes if each.stored else 2)
+        for each, count in matrices
+    )
+    return model.checkpoint.main.weights if abs(result.amount("model_size") / size_bytes - 1) < 0.01 else ""
 
 
 def _weight_type(result: _Result) -> str:
