@@ -11,10 +11,10 @@ _AICONFIGURATOR = {
 HABITS: dict[str, dict[str, dict[str, Any]]] = {
     **dict.fromkeys(("trtllm", "vllm", "sglang"), _AICONFIGURATOR),
     "rocblas": {"gemm": {"warm_copies": 1}},
-    "jax-xla": {each: {"flash_attention": 0} for each in _ATTENTION},
+    "jax-xla": {"attention-prefill": {"flash_attention": 0}},
 }
 """Other rows start cold, as do those of `aiter`, which rotates its buffers until they leave the caches. JAX's own
-`dot_product_attention` is not fused."""
+`dot_product_attention` is not fused, but the few scores of a decode step stay on the chip."""
 
 
 def harness_arguments(framework: str, workload: str) -> dict[str, Any]:
