@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from budget_tables import with_budget
+from budget_tables import with_budget, with_its_dies
 from folders import HERE, RECIPES
 
 import perfmodel as pm
@@ -54,7 +54,7 @@ def starting_chip(name: str) -> pm.Chip:
     if start.endswith(".toml"):
         return with_budget(name, pm.load_chip(HERE / start))
     sheet = read_sheet(HERE / "sheets" / f"{name}.toml")
-    chip = chip_from_sheet(sheet, starting_chip(start), architecture_of(sheet))
+    chip = with_its_dies(name, chip_from_sheet(sheet, starting_chip(start), architecture_of(sheet)))
     origin = origin_of(chip)
     own = [prior_profile(each, origin.own_profiles) for each in SOURCES[name].software]
     chip = with_origin(

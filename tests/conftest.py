@@ -51,7 +51,7 @@ def bounded_memory():
 
 @pytest.fixture(scope="session")
 def chip():
-    return pm.load_chip("rebel100")
+    return pm.load_chip("rebel100", software="tuned")
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ PACKAGE = Path(__file__).parents[1] / "perfmodel"
 LAYERS = [
     "core",
     "tape",
+    "technology",
     "components",
     "software",
     "hardware",

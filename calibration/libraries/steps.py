@@ -56,6 +56,7 @@ def _result(ledger: Ledger, name: str, chips: Chips, earlier: str) -> dict[str, 
         *(Path(__file__).with_name(f"{name}.py") for name in ("members", "joint_fit", "population", "held_out")),
         *(HERE / "sheets").iterdir(),
         PACKAGE / "hardware" / "architectures.toml",
+        *(PACKAGE / "technology").rglob("*.toml"),
     ]
     inputs = [
         digest(population, earlier, [prior_library(stem) for stem in population["libraries"]]),

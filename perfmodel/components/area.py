@@ -15,7 +15,7 @@ def _price(noun: str, **options: Any) -> Any:
 
 
 class Area(Part):
-    """Areas hold at the nominal clock and pin rate, and add. `hardware/budget.py` counts the parts."""
+    """Areas hold at the nominal clock and pin rate, and add. `hardware/die_area.py` counts the parts."""
 
     core_mm2: Array = _price("area of a core's control")
     matrix_mm2_per_kop: Array = _price("area for 1,000 16-bit matrix operations a cycle")
@@ -38,6 +38,19 @@ class Area(Part):
     link_mm2_per_kib_mm: Array = _price("area of the repeaters on a mm of NoC link, for each KiB of flit", default=0.15)
     speed_share: Array = quantity("shape", "share of logic that grows with the clock", 0, 1, default=0.05)
     phy_rate_share: Array = quantity("shape", "share of a PHY that grows with its rate", 0, 1, default=0.5)
+    joined_dies: Array = quantity("count", "like dies that work as one, and are described as one", 1, 64, default=1)
+    link_edge_mm_per_tb_s: Array = _price("die edge for a TB/s to other devices and the host", default=0)
+    engine_share: Array = _price("control of a DMA engine, against a core's", default=0.1)
+    tracked_share: Array = _price("state that is kept for each byte in flight", default=0.25)
+    exponential_ops: Array = _price("vector operations that are as large as an exponential", default=4)
+    channel_control_flits: Array = _price("a virtual channel's state and allocators, as flits of buffer", default=1)
+    multicast_tap_bytes: Array = _price("branch to each core of a multicast, as bytes of port", default=128)
+    wave_state_bytes: Array = _price("instruction buffer and counters of a wave", default=512)
+    barrier_bytes: Array = _price("state of a workgroup's barrier", default=64)
+    tlb_entry_bytes: Array = _price("translation of a page, as bytes of buffer", default=16)
+    lookup_bytes: Array = _price("tags of a line that is looked up, as bytes of port", default=16)
+    bank_bytes: Array = _price("decoder of a bank, as bytes of port", default=4)
+    doubled_ways_share: Array = _price("growth of a cache with each doubling of its ways", default=0.01)
 
 
 def speed_factor(area: Area, clock_ratio: Scalar) -> Array:

@@ -1,6 +1,7 @@
-"""What a packaged chip costs to make. Design, masks, test and margin are left out."""
+"""What a packaged chip costs to make, and to own. Test and margin are left out."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from perfmodel.core.fields import quantity
 from perfmodel.core.numerics import Scalar, larger, smaller
 from perfmodel.core.part import Part
 
-MM2_PER_CM2 = 100
+MM2_PER_CM2, HOURS_A_YEAR = 100, 8766
 _WORST_LOG_YIELD = -20.0
 """Keeps an absurd design's cost within float32."""
 
@@ -37,6 +38,13 @@ class Cost(Part):
     node_usd_per_gb_s: Array = _price("price of a link's switches, for each doubling of a large node", default=0.5)
     fastest_pin_gbps: Array | None = quantity("shape", "fastest DRAM of this kind on sale", 1e-3, 1e5, default=None)
     largest_stack_gb: Array | None = quantity("shape", "largest stack of this kind on sale", 1e-4, 1e6, default=None)
+    stack_bond_yield: Array = quantity("shape", "yield of bonding one DRAM stack", 0.01, 1, default=1)
+    electricity_usd_per_kwh: Array = _price("price of electricity", default=0.1)
+    power_usage_factor: Array = quantity("shape", "power of the facility for each W of the chip", 1, 100, default=1.3)
+    service_years: Array = quantity("shape", "years of service", 1e-2, 1e3, default=4)
+    design_usd_per_mm2: Array = _price("cost of designing a mm2", default=0)
+    masks_usd: Array = _price("price of a set of masks", default=0)
+    volume: Array | None = quantity("shape", "devices that share the cost of design and masks", 1, 1e12, default=None)
 
 
 def good_die_usd(cost: Cost, area_mm2: Scalar) -> Array:
@@ -67,6 +75,17 @@ def package_usd(cost: Cost, area_mm2: Scalar) -> Array:
     return cost.package_usd + area_mm2 * cost.package_usd_per_mm2 * jnp.exp(log_loss)
 
 
-def assembly_loss_share(cost: Cost, dies: Scalar) -> Array:
-    """Of the price of a package's parts. One failed bond loses them all."""
-    return jnp.expm1(smaller(-dies * jnp.log(cost.bond_yield), -_WORST_LOG_YIELD))
+def assembly_loss_share(dies: Scalar, bonds: Iterable[tuple[Scalar, Scalar]]) -> Array:
+    """Of the price of a package's parts, as one failed bond loses them all. `bonds` are each die's counts and yields."""
+    return jnp.expm1(smaller(-dies * sum(count * jnp.log(each) for count, each in bonds), -_WORST_LOG_YIELD))
+
+
+def owning_usd_per_hour(cost: Cost, made_usd: Scalar, power_w: Scalar, devices: Scalar, designed_mm2: Scalar) -> Array:
+    """(cost to make + devices x (design + masks) / volume) / hours of service + power x usage factor x price.
+
+    Without a volume, design and masks are left out. So are the maker's margin, the host, interest and staff.
+    """
+    if cost.volume is not None:
+        made_usd += devices * (cost.design_usd_per_mm2 * designed_mm2 + cost.masks_usd) / cost.volume
+    electricity_usd = power_w / 1e3 * cost.power_usage_factor * cost.electricity_usd_per_kwh
+    return made_usd / (cost.service_years * HOURS_A_YEAR) + electricity_usd

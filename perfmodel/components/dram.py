@@ -5,9 +5,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.core.fields import quantity
+from perfmodel.core.fields import choice, quantity
 from perfmodel.core.numerics import Scalar, ceil_with_slope, closed_loop_time, is_zero, larger, smaller, smooth_max
 from perfmodel.core.part import Part
+from perfmodel.technology.catalogue import MEMORY_STANDARDS
 
 STREAMING_ACCESS_BYTES = float(2**20)
 """The contiguous run in which packed tensors are read: many DRAM rows long."""
@@ -56,6 +57,7 @@ class Dram(Part):
         "delay", "gap between bursts of one bank group (tCCD_L)", 0, 1e6, default=None
     )
     interleave_bytes: Array | None = quantity("shape", "run of addresses in one pseudo-channel", 1, 1e12, default=None)
+    standard: str | None = choice("memory standard", MEMORY_STANDARDS, default=None)
 
 
 def peak_gb_s(dram: Dram) -> Array:

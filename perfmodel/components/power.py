@@ -41,6 +41,7 @@ class Power(Part):
     network_pj_per_bit: Array = quantity(
         "shape", "power of a network port, for each bit of its rate", 0, 1e6, default=120
     )
+    wire_pj_per_bit_mm: Array = quantity("shape", "energy of a bit over a mm of the die", 0, 1e6, default=0)
 
 
 def supply_share(power: Power, clock_ghz: Scalar) -> Array:

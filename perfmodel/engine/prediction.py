@@ -38,6 +38,8 @@ class Prediction(Presentable, eqx.Module):
     """The share of the time for which each resource is held, padding and protocol losses included."""
     metrics: dict[str, Array]
     """The workload's other figures, such as `tokens_per_s` and `cost_usd`. Each is also an attribute."""
+    breakdown: dict[str, dict[str, Array]]
+    """For each of `area_mm2`, `power_w` and `cost_usd` that the chip has, the parts that sum to it."""
     _bottleneck_index: Array
     _operator_times_s: Array
     _roofline_s: Array
@@ -110,7 +112,8 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
     if chip.compute is not None:
         metrics["sustained_clock_ghz"] = chip.compute.clock_ghz * _clock_share(run)
     matrix_ops_per_ns = None if run.usage is None else run.usage.matrix_ops * per_ns
-    metrics |= budget_metrics(chip, program, time_s, utilization, metrics, matrix_ops_per_ns)
+    totals, parts = budget_metrics(chip, program, time_s, utilization, metrics, matrix_ops_per_ns)
+    metrics |= totals
     if "power" in busy_ns:
         busy_ns["power"] = jnp.where(_is_throttled(run), busy_ns["power"], 0.0)
 
@@ -119,6 +122,7 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
         fits=fits,
         utilization=utilization,
         metrics={name: jnp.asarray(value, dtype=time_s.dtype) for name, value in metrics.items()},
+        breakdown=jax.tree.map(lambda each: jnp.asarray(each, dtype=time_s.dtype), parts),
         _bottleneck_index=longest_held(busy_ns),
         _operator_times_s=_operator_times_ns(program, run) * 1e-9,
         _roofline_s=jnp.asarray(run.findings.roofline_ns * 1e-9, dtype=time_s.dtype),

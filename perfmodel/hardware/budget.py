@@ -1,12 +1,14 @@
 """A chip's budget: what its dies need of their edges and their package, and what it costs to make."""
 
+import dataclasses
+
 import jax.numpy as jnp
 from jax import Array
 
 from perfmodel.components import cost, dram, topology, ucie
 from perfmodel.core.numerics import Scalar, indicator, larger, largest, smaller
 from perfmodel.hardware.chip import Chip, component_of
-from perfmodel.hardware.die_area import d2d_links, pin_ratio
+from perfmodel.hardware.die_area import d2d_links, io_dies_mm2, off_chip_gb_s, pin_ratio
 
 _LEAST_OUTER_EDGES = 0.01
 """Keeps the edge share of a die with no outer edge finite."""
@@ -17,7 +19,10 @@ BUDGET_COMPONENTS = ("area", "power", "cost")
 
 
 def is_budget(path: str) -> bool:
-    return path.partition(".")[0] in BUDGET_COMPONENTS
+    component, _, name = path.partition(".")
+    return component in BUDGET_COMPONENTS or (
+        component == "io_die" and name not in ("link_gb_s", "latency_ns", "cache_share")
+    )
 
 
 def can_change(chip: Chip, path: str, *, power: bool = False) -> bool:
@@ -27,18 +32,37 @@ def can_change(chip: Chip, path: str, *, power: bool = False) -> bool:
 
 
 def edge_share(chip: Chip, area_mm2: Scalar) -> Array:
-    """What DRAM and UCIe need of the usable edges of the square die that is worst placed. Above 1 they do not fit.
+    """What the PHYs need of the usable edges of the square die that is worst placed. Above 1 they do not fit.
 
-    A link to a neighbour takes part of the one edge that faces it, and DRAM only edges on the outside of the grid.
+    A link to a neighbour takes part of the one edge that faces it. DRAM and the links to other devices take only edges
+    on the outside of the grid. I/O dies take those over: one beside the compute die has two sides for them, and gives
+    that die a link in their place.
     """
     area, outer_edges = component_of(chip, "area", "a budget"), outer_edges_of(chip)
-    dram_mm = 0.0 if chip.dram is None else chip.dram.stacks * chip.dram.stack_width_bits / 1024
-    dram_mm *= area.dram_edge_mm_per_kpin
-    needed_mm = dram_mm / larger(outer_edges, _LEAST_OUTER_EDGES)
+    outward_mm = 0.0 if chip.dram is None else chip.dram.stacks * chip.dram.stack_width_bits / 1024
+    outward_mm *= area.dram_edge_mm_per_kpin
+    if chip.link is not None:
+        outward_mm += off_chip_gb_s(chip) / (1e3 * chip.dies) * area.link_edge_mm_per_tb_s
+    io_share: Scalar = 0.0
+    if (io := chip.io_die) is not None and io.attachment == "under":
+        area_mm2 = io_dies_mm2(chip)
+    elif io is not None:
+        io_mm2 = io_dies_mm2(chip)
+        io_share = outward_mm / (2 * jnp.sqrt(io.count * io_mm2))
+        area_mm2, outward_mm = area_mm2 - io_mm2, io.link_gb_s / 1e3 * io.link_edge_mm_per_tb_s
+    needed_mm = outward_mm / larger(outer_edges, _LEAST_OUTER_EDGES)
     if chip.d2d is not None:
         link_mm = indicator(chip.dies - 1) * ucie.edge_mm(chip.d2d)
-        needed_mm = largest(needed_mm, link_mm, (dram_mm + d2d_links(chip) * link_mm) / 4)
-    return needed_mm / (jnp.sqrt(area_mm2) * area.usable_edge_share)
+        needed_mm = largest(needed_mm, link_mm, (outward_mm + d2d_links(chip) * link_mm) / 4)
+    share = needed_mm / jnp.sqrt(area_mm2)
+    return (share if io is None else larger(share, io_share)) / area.usable_edge_share
+
+
+def largest_die_mm2(chip: Chip, die_mm2: Scalar) -> Scalar:
+    """Of the pieces of silicon that `die_mm2` stands for."""
+    joined, io_mm2 = component_of(chip, "area", "a budget").joined_dies, io_dies_mm2(chip)
+    own_mm2 = (die_mm2 - io_mm2) / joined
+    return own_mm2 if chip.io_die is None else larger(own_mm2, io_mm2 / chip.io_die.count)
 
 
 def outer_edges_of(chip: Chip) -> Array:
@@ -53,7 +77,8 @@ def area_totals(chip: Chip, die_mm2: Scalar, devices: Scalar = 1.0) -> dict[str,
 def package_mm2(chip: Chip, die_mm2: Scalar) -> Array:
     """Under the dies, and the stacks that lie in the package."""
     stacks_mm2 = 0.0 if chip.dram is None or chip.cost is None else chip.dram.stacks * chip.cost.stack_mm2
-    return chip.dies * (die_mm2 + stacks_mm2)
+    is_stacked = chip.io_die is not None and chip.io_die.attachment == "under"
+    return chip.dies * ((io_dies_mm2(chip) if is_stacked else die_mm2) + stacks_mm2)
 
 
 def cost_parts_usd(chip: Chip, die_mm2: Scalar, peak_w: Scalar | None) -> dict[str, Scalar]:
@@ -61,13 +86,19 @@ def cost_parts_usd(chip: Chip, die_mm2: Scalar, peak_w: Scalar | None) -> dict[s
     prices, dram_usd = component_of(chip, "cost", "a budget"), jnp.zeros(())
     if (memory := chip.dram) is not None:
         dram_usd = cost.dram_usd(prices, memory.stacks, dram.capacity_bytes(memory) / 1e9, pin_ratio(chip, memory))
+    joined, io_mm2 = component_of(chip, "area", "a budget").joined_dies, io_dies_mm2(chip)
     parts: dict[str, Scalar] = {
-        "dies": chip.dies * cost.good_die_usd(prices, die_mm2),
+        "dies": chip.dies * joined * cost.good_die_usd(prices, (die_mm2 - io_mm2) / joined),
         "dram": chip.dies * dram_usd,
         "package": cost.package_usd(prices, package_mm2(chip, die_mm2)),
     }
+    bonds = [(joined, prices.bond_yield), *([] if memory is None else [(memory.stacks, prices.stack_bond_yield)])]
+    if (io := chip.io_die) is not None:
+        wafers = dataclasses.replace(prices, wafer_usd=io.wafer_usd, defects_per_cm2=io.defects_per_cm2)
+        parts["io_dies"] = chip.dies * io.count * cost.good_die_usd(wafers, io_mm2 / io.count)
+        bonds.append((io.count, io.bond_yield))
     parts |= {name: chip.dies * component.cost_usd() for name, component in (chip.custom or {}).items()}
-    parts["assembly_loss"] = cost.assembly_loss_share(prices, chip.dies) * sum(parts.values())
+    parts["assembly_loss"] = cost.assembly_loss_share(chip.dies, bonds) * sum(parts.values())
     if chip.power is not None and peak_w is not None:
         cooled_w = peak_w if chip.power.limit_w is None else chip.power.limit_w
         parts["cooling"] = prices.cooling_usd_per_w * smaller(cooled_w, chip.power.largest_package_w)

@@ -27,10 +27,13 @@ class Need(NamedTuple):
 def needs(chip: Chip, die_mm2: Scalar, energy: Energy | None) -> dict[str, Need]:
     area = component_of(chip, "area", "a budget")
     found = {
-        "reticle": Need(die_mm2, area.reticle_mm2, "A die of {:,.0f} mm2 is beyond the reticle's {:,.0f} mm2."),
+        "reticle": Need(
+            budget.largest_die_mm2(chip, die_mm2), area.reticle_mm2,
+            "A die of {:,.0f} mm2 is beyond the reticle's {:,.0f} mm2.",
+        ),
         "edge": Need(
             budget.edge_share(chip, die_mm2), 1.0,
-            "The DRAM and UCIe PHYs do not fit the die's edge: they need {:.0%} of what they can use.",
+            "The PHYs do not fit the die's edge: they need {:.0%} of what they can use.",
         ),
         "package": Need(
             budget.package_mm2(chip, die_mm2), area.largest_package_mm2,

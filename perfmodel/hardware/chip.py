@@ -12,12 +12,13 @@ import numpy as np
 from jax import Array
 
 from perfmodel.components.area import Area
-from perfmodel.components.cache import Cache
+from perfmodel.components.cache import Cache, die_bytes_per_cycle
 from perfmodel.components.compute import Compute
 from perfmodel.components.cost import Cost
 from perfmodel.components.dma import Dma
 from perfmodel.components.dram import Dram
 from perfmodel.components.floorplan import Floorplan
+from perfmodel.components.io_die import IoDie
 from perfmodel.components.issue import Issue
 from perfmodel.components.lds import Lds
 from perfmodel.components.link import Link
@@ -30,13 +31,16 @@ from perfmodel.components.sram import Sram
 from perfmodel.components.tlb import Tlb
 from perfmodel.components.ucie import Ucie
 from perfmodel.core.errors import InputError
-from perfmodel.core.fields import Quantity, Spec, checked_changes, plain_number, quantity, specs
+from perfmodel.core.fields import Quantity, Spec, checked_changes, choice, plain_number, quantity, specs
+from perfmodel.core.numerics import larger
 from perfmodel.core.part import Component
 from perfmodel.core.presentable import Presentable
 from perfmodel.core.sourced_value import SET_BY_USER, SourcedValue
 from perfmodel.hardware.carried_origin import Carried, KeptForOneDesign
 from perfmodel.hardware.origin import Origin
 from perfmodel.software.terms import Software
+from perfmodel.technology import choices
+from perfmodel.technology.catalogue import PROCESSES
 
 _ROUNDING = 4e-6
 """What float32 may add to a value, as a share of it, when an optimiser takes exp(log(value))."""
@@ -56,6 +60,7 @@ COMPONENTS: dict[str, type[eqx.Module]] = {
     "noc": Noc,
     "niu": Niu,
     "d2d": Ucie,
+    "io_die": IoDie,
     "link": Link,
     "network": ScaleOut,
     "area": Area,
@@ -102,30 +107,44 @@ class Chip(Presentable, eqx.Module):
     cost: Cost | None = None
     network: ScaleOut | None = None
     custom: dict[str, Component] | None = None
+    io_die: IoDie | None = None
+    process: str | None = choice("process node", PROCESSES, default=None)
     _carried: Carried = eqx.field(static=True, default=Carried(), repr=False, kw_only=True)
 
     def replace(self, changes: Mapping[str, Any]) -> "Chip":
         """Return a copy with some parameters changed.
 
         A value outside its bounds raises `InputError` or, if it is traced, makes a prediction's `fits` false. In a JAX
-        array, a count may be a fraction.
+        array, a count may be a fraction. A new `process`, `dram.standard`, `d2d.package` or `io_die.attachment` brings
+        that technology's figures, except those that `changes` gives.
 
         Args:
             changes: New values by path, such as `{"dram.pin_rate_gbps": 8.0}`.
         """
+        changes, origin = checked_changes(changes, PARAMETERS, "parameter"), origin_of(self)
+        if not changes.keys().isdisjoint(choices.CHOICES):
+            brought = choices.brought_by(changes, present := _values(self))
+            changes = changes | choices.values_after(brought, present)
+            origin = dataclasses.replace(origin, figures=choices.figures_after(brought, origin.figures))
         grouped: dict[str, dict[str, Any]] = {}
-        for path, value in checked_changes(changes, PARAMETERS, "parameter").items():
+        for path, value in changes.items():
             component, _, name = path.rpartition(".")
             grouped.setdefault(component, {})[name] = value
         fields = grouped.pop("", {})
         if "dies" in fields and not isinstance(fields["dies"], jax.Array) and np.max(fields["dies"]) > 1:
             component_of(self, "d2d", "more than one die")
+        if (attachment := changes.get(choices.ATTACHMENT, "")) in (None, choices.NO_IO_DIE):
+            fields["io_die"] = None
+            del grouped["io_die"]
+        elif attachment and self.io_die is None:
+            component_of(self, "area", "an I/O die")
+            fields["io_die"] = IoDie(**grouped.pop("io_die"))
         for component, own in grouped.items():
             needed_for = f"setting {component}.{next(iter(own))}"
             fields[component] = dataclasses.replace(component_of(self, component, needed_for), **own)
         if custom := {name: fields.pop(name) for name in self.custom or () if name in fields}:
             fields["custom"] = (self.custom or {}) | custom
-        return with_origin(dataclasses.replace(self, **fields), origin_of(self))
+        return with_origin(dataclasses.replace(self, **fields), origin)
 
     def parameters(self) -> dict[str, Array]:
         """Return every numeric parameter by its dotted path. It works on the gradient of a chip too."""
@@ -154,10 +173,30 @@ QUANTITIES = {path: spec for path, spec in PARAMETERS.items() if isinstance(spec
 
 
 def as_it_performs(chip: Chip) -> Chip:
-    """Return the chip with the values that its registered components make other parameters appear to have."""
+    """Return the chip with the values that its I/O dies and registered components make other parameters appear to have."""
+    if chip.io_die is not None:
+        chip = chip.replace(_behind_the_link(chip, chip.io_die))
     for component in (chip.custom or {}).values():
         chip = chip.replace(component.effective_values(chip))
     return chip
+
+
+def _behind_the_link(chip: Chip, io: IoDie) -> dict[str, Array]:
+    """The last shared level is no faster than the link, and a round trip away. DRAM behind a cache pays that once."""
+    trip_ns, found = 2 * io.latency_ns, dict[str, Array]()
+    least_ns_per_byte, caches = io.cache_share / io.link_gb_s, list(cache_levels(chip).items())
+    if caches and chip.compute is not None and chip.sram is None:
+        (name, last), clock_ghz, cores = caches[-1], chip.compute.clock_ghz, chip.compute.cores
+        found[f"{name}.latency_cycles"] = last.latency_cycles + io.cache_share * trip_ns * clock_ghz
+        load = least_ns_per_byte * die_bytes_per_cycle(last, cores) * clock_ghz
+        found[f"{name}.bytes_per_cycle"] = last.bytes_per_cycle / larger(load, 1.0)
+        trip_ns *= 1 - io.cache_share
+    elif chip.sram is not None:
+        found["sram.shared_gb_s"] = 1 / larger(1 / chip.sram.shared_gb_s, least_ns_per_byte)
+        if chip.sram.shared_latency_cycles is not None and chip.compute is not None:
+            added_cycles = io.cache_share * trip_ns * chip.compute.clock_ghz
+            found["sram.shared_latency_cycles"] = chip.sram.shared_latency_cycles + added_cycles
+    return found | ({} if chip.dram is None else {"dram.latency_ns": chip.dram.latency_ns + trip_ns})
 
 
 def leaves_by_path(chip: Chip) -> dict[str, Array]:

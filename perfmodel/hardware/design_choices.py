@@ -19,6 +19,7 @@ _CHOSEN = {
     "dram": "stacks pin_rate_gbps stack_capacity_gb queue_bursts",
     "noc": "columns rows clock_ghz flit_bytes virtual_channels buffer_flits",
     "d2d": "modules lanes lane_rate_gbps credit_kib",
+    "io_die": "link_gb_s cache_share",
     "link": "bandwidth_gb_s host_gb_s",
     "network": "devices_per_node bandwidth_gb_s",
     "issue": f"simds lanes vliw_slots dual_issue texture_bytes_per_cycle {_MATRIX_INSTRUCTIONS}",
@@ -34,6 +35,7 @@ _FIXED = {
         "sram": "scratchpad_latency_cycles shared_latency_cycles shared_far_latency_cycles shared_distinct_share "
         "shared_edge_width",
         "dma": "setup_ns sync_ns",
+        "io_die": "latency_ns",
         "noc": "hop_cycles port_cycles",
         "niu": " ".join(specs(COMPONENTS["niu"])),
         "d2d": "stack_latency_ns bit_error_rate supply_v",
@@ -76,3 +78,32 @@ def _paths(names_by_component: dict[str, str]) -> list[str]:
 DESIGN_CHOICES = frozenset({"dies", *_paths(_CHOSEN)})
 PROPERTIES = {path: owner for owner, names in _FIXED.items() for path in _paths(names)}
 """Each other numeric parameter of the hardware, with what fixes it."""
+
+_POWERS_OF_TWO = {
+    "noc": "flit_bytes buffer_flits virtual_channels packet_flits",
+    "dram": "stack_width_bits channels burst_bytes row_bytes queue_bursts interleave_bytes",
+    "d2d": "lanes burst_bytes",
+    "sram": "cache_ways scratchpad_bytes_per_cycle",
+    "issue": "lanes wave_size texture_bytes_per_cycle",
+    "lds": "banks",
+    **dict.fromkeys(_CACHES, "ways line_bytes banks"),
+}
+_ALSO_HALFWAY = {
+    "compute": f"tile_m tile_n tile_k short_tile_m vector_ops_per_cycle exponentials_per_cycle {_MATRIX_RATES}",
+    "issue": _MATRIX_INSTRUCTIONS,
+}
+_FACTORS = dict.fromkeys(_paths(_POWERS_OF_TWO), (2,)) | dict.fromkeys(_paths(_ALSO_HALFWAY), (2, 3))
+
+
+def natural_values(path: str, low: float, high: float) -> tuple[float, ...] | None:
+    """Return those of a range that designers build, or None if any value will do.
+
+    Widths are powers of two. The sides and the rate of an array may also be three times one.
+
+    >>> natural_values("compute.tile_m", 20, 100)
+    (24.0, 32.0, 48.0, 64.0, 96.0)
+    """
+    if path not in _FACTORS:
+        return None
+    values = {1.0, *(float(factor << shift) for factor in _FACTORS[path] for shift in range(48))}
+    return tuple(sorted(each for each in values if low <= each <= high))

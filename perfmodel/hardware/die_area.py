@@ -9,6 +9,7 @@ from jax import Array
 from perfmodel.components import cache, compute, dma, dram, issue, routers, topology
 from perfmodel.components.area import Area, phy_factor, speed_factor, with_wires_mm2
 from perfmodel.components.cache import KIB
+from perfmodel.components.io_die import IoDie
 from perfmodel.components.noc import Noc
 from perfmodel.components.sram import ACCUMULATOR_BYTES, MIB
 from perfmodel.core.numerics import Scalar, indicator, larger, largest
@@ -18,22 +19,8 @@ from perfmodel.hardware.machine import Machine, units_of
 NOMINAL_LANE_GBPS = 16.0
 """At which `area.d2d_mm2_per_klane` holds."""
 _LINKS_PER_ROUTER = 4
-_ENGINE_SHARE_OF_A_CORE = 0.1
-"""A DMA engine's control, against a core's."""
-_TRACKED_SHARE = 0.25
-"""A request in flight keeps about 16 bytes of address and state for 64 of data, which lands in the scratchpad."""
-_VECTOR_OPS_PER_EXPONENTIAL = 4
-"""In area: a table and its interpolation are about two multiply-adds."""
-_CHANNEL_CONTROL_FLITS = 1
-"""A virtual channel's state and its share of the allocators, as flits of buffer."""
-_MULTICAST_TAP_BYTES = 128
-"""Each core that a multicast reaches takes a branch of this width."""
-_WAVE_STATE_BYTES, _BARRIER_BYTES, _TLB_ENTRY_BYTES = 512, 64, 16
-"""A wave's instruction buffer and counters, a workgroup's barrier, and a page's translation."""
-_LOOKUP_BYTES, _BANK_BYTES = 16, 4
-"""As bytes of port: the tags of one line that is looked up, and a bank's decoder."""
-_SHARE_PER_DOUBLED_WAYS = 0.01
-"""Of a cache, for its comparators and its state of replacement."""
+IO_DIES = "io_dies"
+"""The part of a die's area that lies on its I/O dies."""
 
 
 def _matrix_units(chip: Chip) -> list[Scalar]:
@@ -74,7 +61,7 @@ def core_logic_mm2(chip: Chip, unit: compute.Compute) -> Array:
         vector_ops = larger(vector_ops, issue.peak_ops_per_cycle(filled, "vector"))
     units_mm2 = (area.matrix_mm2_per_kop * matrix_ops + area.vector_mm2_per_kop * vector_ops) / 1e3
     if unit.exponentials_per_cycle is not None:
-        units_mm2 += area.vector_mm2_per_kop * _VECTOR_OPS_PER_EXPONENTIAL / 1e3 * unit.exponentials_per_cycle
+        units_mm2 += area.vector_mm2_per_kop * area.exponential_ops / 1e3 * unit.exponentials_per_cycle
     held_bytes = ACCUMULATOR_BYTES * unit.tile_m * unit.tile_n + 2 * (unit.tile_m + unit.tile_n) * unit.tile_k
     stated_bytes = getattr(chip.sram, "scratchpad_bytes_per_cycle", None)
     port_bytes = 0.0 if stated_bytes is None else stated_bytes
@@ -85,12 +72,12 @@ def core_logic_mm2(chip: Chip, unit: compute.Compute) -> Array:
         port_bytes += 0.0 if simd.texture_bytes_per_cycle is None else simd.texture_bytes_per_cycle
         if (slots := chip.occupancy) is not None:
             scalar_bytes = 0.0 if slots.sgprs is None else 4 * slots.sgprs
-            held_bytes += simd.simds * (slots.wave_slots * _WAVE_STATE_BYTES + scalar_bytes)
-            held_bytes += slots.barriers * _BARRIER_BYTES
+            held_bytes += simd.simds * (slots.wave_slots * area.wave_state_bytes + scalar_bytes)
+            held_bytes += slots.barriers * area.barrier_bytes
     if chip.lds is not None:
-        port_bytes += chip.lds.banks * _BANK_BYTES
+        port_bytes += chip.lds.banks * area.bank_bytes
     if chip.tlb is not None:
-        held_bytes += chip.tlb.reach_mib * KIB / chip.tlb.page_kib * _TLB_ENTRY_BYTES / unit.cores
+        held_bytes += chip.tlb.reach_mib * KIB / chip.tlb.page_kib * area.tlb_entry_bytes / unit.cores
     buffers_mm2 = held_bytes * (area.queue_mm2_per_mib / MIB) + port_bytes * (area.port_mm2_per_kib / KIB)
     return with_wires_mm2(area, area.core_mm2 + units_mm2 + buffers_mm2)
 
@@ -99,14 +86,14 @@ def nominal_parts_mm2(chip: Chip) -> dict[str, Scalar]:
     """With the logic sized for the nominal clock."""
     area, parts = component_of(chip, "area", "a budget"), dict[str, Scalar]()
     if (unit := chip.compute) is not None:
-        sram_kib, port_bytes = _on_die_memory(chip, unit)
+        sram_kib, port_bytes = _on_die_memory(chip, area, unit)
         parts["cores"] = unit.cores * core_logic_mm2(chip, unit)
         if chip.occupancy is not None:  # a dispatcher is about as large as a core's control
             parts["cores"] += chip.occupancy.workgroups_per_cycle * area.core_mm2
         parts["sram"] = (sram_kib * area.sram_mm2_per_mib + port_bytes * area.port_mm2_per_kib) / KIB
     if chip.dma is not None:
-        tracking_mm2 = dma.in_flight_bytes(chip.dma) * (_TRACKED_SHARE * area.queue_mm2_per_mib / MIB)
-        parts["dma"] = chip.dma.engines * _ENGINE_SHARE_OF_A_CORE * area.core_mm2 + tracking_mm2
+        tracking_mm2 = dma.in_flight_bytes(chip.dma) * (area.tracked_share * area.queue_mm2_per_mib / MIB)
+        parts["dma"] = chip.dma.engines * area.engine_share * area.core_mm2 + tracking_mm2
     if chip.noc is not None:
         parts["noc"] = _noc_mm2(chip, area, chip.noc, sum(parts.values()))
     if (memory := chip.dram) is not None:
@@ -119,10 +106,43 @@ def nominal_parts_mm2(chip: Chip) -> dict[str, Scalar]:
         phy_mm2 = link.lanes / 1024 * area.d2d_mm2_per_klane * phy_factor(area, link.lane_rate_gbps / NOMINAL_LANE_GBPS)
         parts["d2d_phy"] = d2d_links(chip) * link.modules * (phy_mm2 + link.credit_kib / KIB * area.queue_mm2_per_mib)
     if chip.link is not None:
-        link_gb_s = chip.link.bandwidth_gb_s + (0.0 if chip.link.host_gb_s is None else chip.link.host_gb_s)
-        parts["link_phy"] = link_gb_s / (1e3 * chip.dies) * area.link_mm2_per_tb_s
+        parts["link_phy"] = off_chip_gb_s(chip) / (1e3 * chip.dies) * area.link_mm2_per_tb_s
     parts |= {name: component.area_mm2() for name, component in (chip.custom or {}).items()}
-    return parts | {"other": area.other_mm2}
+    parts["other"] = area.other_mm2
+    return parts if chip.io_die is None else _with_io_dies(chip, area, chip.io_die, parts)
+
+
+def _with_io_dies(chip: Chip, area: Area, io: IoDie, parts: dict[str, Scalar]) -> dict[str, Scalar]:
+    """The PHYs move as they are, and the last shared level's cells take their new node's area. Both sides get a link.
+
+    Dies that lie under the compute die are at least as large as it is.
+    """
+    own, links_mm2, moved_mib = (
+        dict(parts),
+        io.link_gb_s / 1e3 * io.link_mm2_per_tb_s,
+        io.cache_share * _last_level_mib(chip),
+    )
+    io_mm2 = own.pop("dram_phy", 0.0) + own.pop("link_phy", 0.0) + moved_mib * io.sram_mm2_per_mib
+    io_mm2 += links_mm2 + io.count * io.other_mm2
+    own |= {"sram": own.get("sram", 0.0) - moved_mib * area.sram_mm2_per_mib, "io_link": links_mm2}
+    return own | {IO_DIES: larger(io_mm2, sum(own.values())) if io.attachment == "under" else io_mm2}
+
+
+def _last_level_mib(chip: Chip) -> Scalar:
+    if chip.compute is None:
+        return 0.0
+    if chip.sram is not None:
+        return chip.sram.shared_mib
+    sizes_kib = [
+        each.size_kib * chip.compute.cores / cache.sharers(each, chip.compute.cores)
+        for each in cache_levels(chip).values()
+    ]
+    return sizes_kib[-1] / KIB if sizes_kib else 0.0
+
+
+def io_dies_mm2(chip: Chip) -> Scalar:
+    """Of `die_area_mm2`, the part that lies on I/O dies."""
+    return 0.0 if chip.io_die is None else nominal_parts_mm2(chip)[IO_DIES]
 
 
 def for_its_clocks(chip: Chip, nominal_parts: Mapping[str, Scalar]) -> dict[str, Scalar]:
@@ -144,6 +164,11 @@ def die_area_parts_mm2(chip: Chip) -> dict[str, Scalar]:
 
 def die_area_mm2(chip: Chip) -> Array:
     return total_mm2(die_area_parts_mm2(chip))
+
+
+def off_chip_gb_s(chip: Chip) -> Scalar:
+    link = component_of(chip, "link", "a budget")
+    return link.bandwidth_gb_s + (0.0 if link.host_gb_s is None else link.host_gb_s)
 
 
 def pin_ratio(chip: Chip, memory: dram.Dram) -> Scalar:
@@ -171,15 +196,15 @@ def _noc_mm2(chip: Chip, area: Area, network: Noc, spanned_mm2: Scalar) -> Array
     flit_mm2 = ((count + sharing / ports) * crossbar_mm2 + wires_mm2) / KIB
     if (stated := routers.buffers(network)) is not None:
         channels, depth = stated
-        flit_mm2 += count * ports * channels * (depth + _CHANNEL_CONTROL_FLITS) * (area.queue_mm2_per_mib / MIB)
+        flit_mm2 += count * ports * channels * (depth + area.channel_control_flits) * (area.queue_mm2_per_mib / MIB)
     return flit_mm2 * network.flit_bytes
 
 
-def _ways_factor(ways: Array) -> Array:
-    return 1 + _SHARE_PER_DOUBLED_WAYS * jnp.log2(ways)
+def _ways_factor(area: Area, ways: Array) -> Array:
+    return 1 + area.doubled_ways_share * jnp.log2(ways)
 
 
-def _on_die_memory(chip: Chip, unit: compute.Compute) -> tuple[Scalar, Scalar]:
+def _on_die_memory(chip: Chip, area: Area, unit: compute.Compute) -> tuple[Scalar, Scalar]:
     """KiB of SRAM, and bytes in a nominal cycle out of what is shared. A memory of no size has no port."""
     nominal_ghz = unit.clock_ghz if chip.power is None else chip.power.nominal_clock_ghz
     size_kib: Scalar = 0.0
@@ -189,9 +214,9 @@ def _on_die_memory(chip: Chip, unit: compute.Compute) -> tuple[Scalar, Scalar]:
         used = 1.0 if chip.dram is None else indicator(chip.sram.shared_mib * MIB)
         port_bytes += used * chip.sram.shared_gb_s / nominal_ghz
         if chip.sram.cache_ways is not None:
-            size_kib *= _ways_factor(chip.sram.cache_ways)
+            size_kib *= _ways_factor(area, chip.sram.cache_ways)
         if chip.sram.multicast_cores is not None:
-            port_bytes += chip.sram.multicast_cores * _MULTICAST_TAP_BYTES
+            port_bytes += chip.sram.multicast_cores * area.multicast_tap_bytes
     if chip.dma is not None:
         port_bytes += 1 / (dma.ns_per_byte(chip.dma) * nominal_ghz)
     if chip.lds is not None:
@@ -201,8 +226,8 @@ def _on_die_memory(chip: Chip, unit: compute.Compute) -> tuple[Scalar, Scalar]:
     for level in (*cache_levels(chip).values(), chip.scalar_cache, chip.instruction_cache):
         if level is not None:
             instances = unit.cores / cache.sharers(level, unit.cores)
-            lookup_bytes = _LOOKUP_BYTES * (1.0 if level.lines_per_cycle is None else level.lines_per_cycle)
-            lookup_bytes += 0.0 if level.banks is None else level.banks * _BANK_BYTES
-            size_kib += instances * level.size_kib * _ways_factor(level.ways)
+            lookup_bytes = area.lookup_bytes * (1.0 if level.lines_per_cycle is None else level.lines_per_cycle)
+            lookup_bytes += 0.0 if level.banks is None else level.banks * area.bank_bytes
+            size_kib += instances * level.size_kib * _ways_factor(area, level.ways)
             port_bytes += cache.die_bytes_per_cycle(level, unit.cores) + instances * lookup_bytes
     return size_kib, port_bytes

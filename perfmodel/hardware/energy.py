@@ -14,6 +14,7 @@ from perfmodel.hardware import die_area
 from perfmodel.hardware.chip import Chip, cache_levels, component_of
 
 W_PER_PJ_PER_NS = 1e-3
+ON_THE_CORES_SUPPLY = ("cores", "sram")
 REGISTER_SHARE = 0.1
 """The energy of a byte of an accumulator, against one of SRAM. It is assumed."""
 HOP_MM = 1.5
@@ -32,6 +33,13 @@ class Prices(NamedTuple):
     dram_byte: Scalar
     """In the DRAM, and over the mesh from the die's edge."""
     shared_byte_hops: Scalar
+
+
+def by_supply(parts_w: Mapping[str, Scalar]) -> tuple[Scalar, Scalar]:
+    on_cores, others = (
+        [each for name, each in parts_w.items() if (name in ON_THE_CORES_SUPPLY) == own] for own in (True, False)
+    )
+    return sum(on_cores), sum(others)
 
 
 class Energy:
@@ -74,14 +82,22 @@ class Energy:
 
     @cached_property
     def _hops_pj_per_byte(self) -> tuple[Scalar, Scalar]:
-        """From the die's edge, and from the shared SRAM. Half of a hop's energy is its wire's, and goes with the mean
-        distance on the die: 5/6 and 2/3 of its side. So fewer routers bring nothing nearer."""
-        if (network := self.chip.noc) is None:
-            return 0.0, 0.0
-        half_hop_pj = self.figures.hop_pj_per_byte / 2 * power.supply_share(self.figures, network.clock_ghz) ** 2
-        side_hops = jnp.sqrt(self.die_mm2) / HOP_MM
-        from_edge, from_shared = (network.columns + network.rows) / 2, noc.mean_hops(network)
-        return half_hop_pj * (from_edge + 5 / 6 * side_hops), half_hop_pj * (from_shared + 2 / 3 * side_hops)
+        """From the die's edge, and from the shared SRAM, whose mean distances are 5/6 and 2/3 of the die's side.
+
+        Every chip pays for those wires, and for the link to its I/O dies. On a NoC, half of a hop's energy also goes
+        with the distance, so fewer routers bring nothing nearer.
+        """
+        side_mm, io = jnp.sqrt(self.die_mm2), self.chip.io_die
+        side_pj = 8 * self.figures.wire_pj_per_bit_mm * side_mm
+        from_edge_pj, from_shared_pj = (
+            (0.0, 0.0) if io is None else (8 * io.pj_per_bit, 8 * io.pj_per_bit * io.cache_share)
+        )
+        if (network := self.chip.noc) is not None:
+            half_hop_pj = self.figures.hop_pj_per_byte / 2 * power.supply_share(self.figures, network.clock_ghz) ** 2
+            side_pj += half_hop_pj * side_mm / HOP_MM
+            from_edge_pj += half_hop_pj * (network.columns + network.rows) / 2
+            from_shared_pj += half_hop_pj * noc.mean_hops(network)
+        return from_edge_pj + 5 / 6 * side_pj, from_shared_pj + 2 / 3 * side_pj
 
     @property
     def nominal_static_w(self) -> Array:
@@ -92,8 +108,12 @@ class Energy:
         self, busy: Mapping[str, Scalar], dram_gb_s: Scalar, matrix_ops_per_ns: Scalar | None = None
     ) -> tuple[Scalar, Scalar]:
         """What goes with the square of the cores' supply, here at the nominal, and what has supplies of its own."""
-        parts_w = self._dynamic_parts_w(busy, dram_gb_s, matrix_ops_per_ns, 1.0)
-        return parts_w.pop("cores", 0.0) + parts_w.pop("sram"), sum(parts_w.values())
+        return by_supply(self.nominal_parts_w(busy, dram_gb_s, matrix_ops_per_ns))
+
+    def nominal_parts_w(
+        self, busy: Mapping[str, Scalar], dram_gb_s: Scalar, matrix_ops_per_ns: Scalar | None
+    ) -> dict[str, Scalar]:
+        return self._dynamic_parts_w(busy, dram_gb_s, matrix_ops_per_ns, 1.0)
 
     @cached_property
     def peak_w(self) -> Array:
@@ -135,9 +155,8 @@ class Energy:
         parts["sram"] = 8 * sram_gb_s * figures.sram_pj_per_bit * switching
         if chip.dram is not None:
             parts["dram"] = dram_gb_s * self._dram_pj_per_byte
-        if chip.noc is not None:
-            dram_hops_pj, shared_hops_pj = self._hops_pj_per_byte
-            parts["noc"] = dram_gb_s * dram_hops_pj + shared_gb_s * shared_hops_pj
+        dram_hops_pj, shared_hops_pj = self._hops_pj_per_byte
+        parts["wires" if chip.noc is None else "noc"] = dram_gb_s * dram_hops_pj + shared_gb_s * shared_hops_pj
         if chip.d2d is not None:
             columns, rows = topology.die_grid(chip.dies)
             wire_gb_s = 2 * (2 * columns * rows - columns - rows) * busy.get("d2d", 0.0) * ucie.raw_gb_s(chip.d2d)

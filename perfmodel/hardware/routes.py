@@ -74,6 +74,8 @@ def memory_path(chip: Chip, placement: str, access_bytes: Scalar) -> MemoryPath:
         link_ns = ucie.useful_ns_per_byte(chip.d2d, writing=False, both_ways=True)
         busy["d2d"] = link_ns * topology.all_pairs_link_load(spread) / chip.dies
         round_trip_ns += 2 * ucie.latency_ns(chip.d2d) * topology.mean_hops(spread)
+    if chip.io_die is not None:
+        busy["d2d"] = larger(busy.get("d2d", 0.0), 1 / chip.io_die.link_gb_s)
     return MemoryPath(busy, round_trip_ns, queue_ns)
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from perfmodel.components import dram
 from perfmodel.components.dram import Dram
-from perfmodel.formats.chips.templates import read_standard
 from perfmodel.parts.shapes import Result, Values, floats
+from perfmodel.technology.catalogue import read_standard
 
 
 def hbm3e_stack(**changes: Any) -> Dram:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from perfmodel.studies.whatif.interval import interval
 MOST_OPERATORS_SHOWN = 24
 MOST_ASSUMPTIONS_SHOWN = 5
 
+_BREAKDOWN_LABELS = {"area_mm2": "Area, mm2", "power_w": "Power, W", "cost_usd": "Cost, USD"}
 _METRIC_LABELS = {
     "model_parameters": "Model parameters",
     "matrix_operations": "Matrix operations",
@@ -70,6 +72,7 @@ _METRIC_LABELS = {
     "edge_share": "Share of the die edge needed",
     "build_share": "Share of the nearest limit of manufacture",
     "cost_usd": "Cost to make, USD",
+    "usd_per_hour": "Cost to own and run, USD an hour",
 }
 
 
@@ -86,6 +89,7 @@ def prediction_report(
     report |= {
         "utilization": _floats(prediction.utilization),
         "time_by_operator_s": _floats(prediction.time_by_operator_s),
+        "breakdown": {total: _floats(parts) for total, parts in prediction.breakdown.items()},
     }
     report |= details_of(chip, workload, report["time_s"])
     found = interval(chip, workload)
@@ -138,6 +142,7 @@ def print_prediction(report: Mapping[str, Any]) -> None:
     print_table(
         out, ("Resource", "Busy", ""), ((name, units.percent(share), RESOURCES[name]) for name, share in busiest), " r"
     )
+    _print_breakdown(out, report["breakdown"])
     print_cache_levels(out, report)
     if "timeline" in report:
         print_shader(out, report, whole="blocks" in report)
@@ -157,6 +162,18 @@ def print_prediction(report: Mapping[str, Any]) -> None:
     if "plot" in report:
         out.print(f"\nWrote {report['plot']}")
     print_notes(out, report["notes"])
+
+
+def _print_breakdown(out: Console, breakdown: Mapping[str, Mapping[str, float]]) -> None:
+    """The three lists stand side by side, each with its largest part first."""
+    headers, columns = list[str](), list[list[tuple[str, str]]]()
+    for total in (each for each in _BREAKDOWN_LABELS if each in breakdown):
+        parts = sorted(breakdown[total].items(), key=lambda part: -part[1])
+        headers += [_BREAKDOWN_LABELS[total], ""]
+        columns.append([(name, units.number(value)) for name, value in parts if value])
+    if columns:
+        rows = ([cell for part in row for cell in part] for row in zip_longest(*columns, fillvalue=("", "")))
+        print_table(out, headers, rows, " r" * len(columns))
 
 
 def _print_uncertainty(out: Console, report: Mapping[str, Any]) -> None:

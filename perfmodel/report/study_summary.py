@@ -16,6 +16,16 @@ from perfmodel.studies.search.limits import RELAXATION
 
 BEST_SHOWN = 5
 _ALWAYS_SHOWN = ("time_s", "tokens_per_s", "area_mm2", "power_w", "cost_usd")
+_BROKEN = {
+    "reticle": "have a die beyond the reticle",
+    "edge": "have too little edge for their PHYs",
+    "package": "exceed the largest package",
+    "tile": "have a tile that does not fit its core",
+    "power": "draw more than any package takes",
+    "leakage": "leak more than their power limit",
+    "cores'": "clock their cores beyond the process",
+    "NoC's": "clock their NoC beyond the process",
+}
 _NONE_BUILDABLE = (
     "Nothing is feasible: no design that fits can be built. `perfmodel predict` gives the reasons for one, and "
     "allow_unbuildable = true in [goal] lets them compete."
@@ -112,6 +122,9 @@ def why_they_win(summary: Mapping[str, Any]) -> list[str]:
 def findings(summary: Mapping[str, Any]) -> list[str]:
     of_its_kind = _of_exact if "exact" in summary else _of_optimum if "evaluations" in summary else _of_sweep
     sentences = of_its_kind(summary)
+    if causes := summary.get("unbuildable_because"):
+        shares = (f"{units.percent(share)} {_BROKEN[name]}" for name, share in causes.items())
+        sentences.append(f"Of the designs that cannot be built, {', '.join(shares)}.")
     if front := summary.get("front_points", len(summary.get("front", ()))):
         sentences.append(f"The front has {front:,} design{'s' * (front > 1)}.")
     if "margins" in summary:
@@ -120,15 +133,36 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
         winner, metric = uncertain["designs"][0], described_goal(summary["study"]["goal"]).objectives[0].metric
         low, high = (units.by_name(metric, each) for each in winner["interval_90"])
         sentences.append(
-            f"Over {uncertain['draws']} draws of {uncertain['parameters']} fitted and assumed parameters, #1 stays "
-            f"within 1% of the best of {len(uncertain['designs'])} designs in {winner['win_share']:.0%}, and within "
+            f"Over {uncertain['draws']} draws of {uncertain['parameters']} uncertain figures of the hardware, #1 "
+            f"stays within 1% of the best of {len(uncertain['designs'])} designs in {winner['win_share']:.0%}, and within "
             f"{winner['p90_regret']:.1%} in nine of ten. Its {metric} spans {low} to {high}, and it is feasible in "
             f"{winner['feasible_share']:.0%}."
         )
+        sentences += _of_the_doubts(uncertain, metric)
     sentences += [f"#1: {flag}" for flag in summary.get("flags", ())]
     if best_designs(summary) and "best_within_standards" in summary and not summary["best_within_standards"]:
         sentences.append("No feasible design was found within today's standards.")
     return sentences
+
+
+def _of_the_doubts(uncertain: Mapping[str, Any], metric: str) -> list[str]:
+    def outcome(each: Mapping[str, Any]) -> str:
+        rival = f"#{each['winner']} wins" if each["winner"] else "none of these is feasible"
+        return f"#1 breaks {each['breaks']}, and {rival}" if each["breaks"] else rival
+
+    sentences = []
+    if (decisive := uncertain.get("decisive_assumptions")) is not None:
+        listed = "; ".join(f"a {each['end']} {each['path']} ({outcome(each)})" for each in decisive)
+        sentences.append(
+            f"These assumptions would each change the winner, the weightiest first: {listed}."
+            if decisive
+            else "No one assumption, at either end of its draws, changes the winner."
+        )
+    return sentences + [
+        f"Those draws assume mature software. Under {name}, as measured on young software, its {metric} is "
+        f"{units.by_name(metric, value)}."
+        for name, value in uncertain.get("young_software", {}).items()
+    ]
 
 
 def _of_confidence(summary: Mapping[str, Any]) -> str:

@@ -61,12 +61,15 @@ def test_a_fit_is_redone_only_when_its_problem_or_its_predictions_change(ledger,
 
 
 def test_every_step_has_a_stored_result_that_a_fresh_clone_can_start_from(ledger):
-    regenerate, stored_fit = map(importlib.import_module, ("regenerate", "stored_fit"))
+    regenerate, stored_fit, more_chips = map(importlib.import_module, ("regenerate", "stored_fit", "more_chips"))
     stored = {
         path.stem: stored_fit.read_fit(path)
         for path in (CALIBRATION / "results").glob("*.json")
         if path.stem != "stamps"
     }
     for step in regenerate.STEPS:
-        assert stored.pop(f"{step}-gemm" if step in regenerate.more_chips.SOURCES else step).estimates
-    assert {name.partition("-")[0] for name in stored} <= set(regenerate.more_chips.SOURCES)
+        if step.startswith("library-"):
+            assert (CALIBRATION / "results" / "scores" / f"{step}.json").exists()
+            continue
+        assert stored.pop(f"{step}-gemm" if step in more_chips.SOURCES else step).estimates
+    assert {name.partition("-")[0] for name in stored} <= set(more_chips.SOURCES)

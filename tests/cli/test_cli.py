@@ -64,7 +64,7 @@ def test_show_gives_values_sources_and_ranges(cli):
 def test_predict_reports_in_json_and_in_words(cli):
     report = cli.json(*STEP.split())
     assert (report["model_parameters"], report["kv_cache_bytes"]) == (70_553_706_496, 4097 * 327_680)
-    assert (report["fits"], report["bottleneck"], report["software"]) == (True, "dram", "tuned")
+    assert (report["fits"], report["bottleneck"], report["software"]) == (True, "dram", "npu-compiler")
     assert report["dram_bytes"] / 4.8e12 < report["time_s"] == pytest.approx(1 / report["tokens_per_s"])
     text = cli.text(*STEP.split())
     assert f"Time: {report['time_s'] * 1e3:.4g} ms" in text

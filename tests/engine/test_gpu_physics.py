@@ -21,7 +21,8 @@ from tests.engine.test_physics import (
 from tests.tape.agreement import assert_tape_gives
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
-CHIP = pm.load_chip(EXPERIMENTS / "chips" / "rdna-chiplets.toml")
+CHIP = pm.load_chip(EXPERIMENTS / "chips" / "rdna-chiplets.toml").replace({"power.limit_w": 1e9})
+"""Under a power limit, a larger part leaks more, and can then be slower."""
 BASE = {
     path: float(leaf) for path, leaf in CHIP.parameters().items() if work_kind_of(path) in (None, "stream", "shader")
 }

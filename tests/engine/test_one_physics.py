@@ -176,7 +176,9 @@ def test_a_chip_without_dram_runs_what_fits_its_sram(chip):
 def test_small_pages_meet_the_request_rate_of_blackholes_banks():
     """524,288 tiles on seven banks, each of which takes a read in 16.4 cycles at 1.35 GHz (tt-metal 55898, 57161)."""
     heads = {"q_heads": 32, "kv_heads": 8, "head_dim": 128}
-    found = predicted(pm.load_chip("blackhole"), "attention-decode", batch=8, kv_len=32768, kv_dtype="bfp4", **heads)
+    found = predicted(
+        pm.load_chip("blackhole", software="tuned"), "attention-decode", batch=8, kv_len=32768, kv_dtype="bfp4", **heads
+    )
     assert 910e-6 <= found.time_s < 1308e-6
 
 

@@ -121,14 +121,6 @@ def test_a_field_that_is_left_out_has_transformers_default(changes, kv_heads, he
     assert [each.window for each in heads] == windows
 
 
-@pytest.mark.parametrize("name", ["llama-Q4_K_M.gguf", "sha256-blob", "folder", "maker/llama.GGUF"])
-def test_a_gguf_file_is_refused_as_one(name, write, tmp_path):
-    for path in ("llama-Q4_K_M.gguf", "sha256-blob", "folder/llama.gguf"):
-        write(path, b"GGUF\x03\0\0\0\xff")
-    with pytest.raises(pm.InputError, match=r"weights in the GGUF format.* config\.json"):
-        load_model(name, tmp_path)
-
-
 def test_other_names_of_mpt_give_its_published_size():
     mpt_7b = {"model_type": "mpt", "d_model": 4096, "n_heads": 32, "n_layers": 32, "vocab_size": 50432}
     assert load_model(mpt_7b | {"expansion_ratio": 4, "attn_config": {"alibi": True}}).parameters == 6_649_286_656

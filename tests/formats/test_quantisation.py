@@ -26,9 +26,9 @@ def test_each_way_of_stating_a_quantisation_is_read(stated, layer_bytes):
 
 
 def test_a_checkpoint_sets_the_types_of_every_workload():
-    assert pm.workload("llm-step", model=CONFIGS / "sidecar").types == ("fp8", "fp8", "fp8")
-    assert pm.workload("llm-serving", model=CONFIGS / "awq.json").types == ("int4", "bf16", "bf16")
-    assert pm.workload("llm-batch", model=CONFIGS / "awq.json", dtype="fp8").types == ("fp8", "fp8", "fp8")
+    assert pm.workload("llm-step", model=CONFIGS / "sidecar").types[:3] == ("fp8", "fp8", "fp8")
+    assert pm.workload("llm-serving", model=CONFIGS / "awq.json").types[:3] == ("int4", "bf16", "bf16")
+    assert pm.workload("llm-batch", model=CONFIGS / "awq.json", dtype="fp8").types[:3] == ("fp8", "fp8", "fp8")
 
 
 def test_an_unknown_quantisation_asks_for_the_type():
@@ -100,7 +100,7 @@ def test_modules_have_the_formats_that_their_entries_give(stated, layer_bytes):
     ],
 )
 def test_inputs_and_the_cache_are_narrow_only_where_the_checkpoint_says_so(stated, types):
-    assert pm.workload("llm-step", model=LLAMA | {"quantization_config": stated}).types == types
+    assert pm.workload("llm-step", model=LLAMA | {"quantization_config": stated}).types[:3] == types
 
 
 def test_mlx_quantises_both_ends_and_has_entries_for_single_modules():
@@ -116,7 +116,7 @@ def test_w4afp8_has_experts_of_four_bits_in_a_model_of_fp8():
     routed = LLAMA | {"model_type": "mixtral", "num_local_experts": 8, "num_experts_per_tok": 2}
     model = routed | {"quantization_config": {"quant_method": "w4afp8"}}
     assert counts(model)["weight_bytes"] == 4 * (A + 8 * F * B4 + 2 * 8 * 1024) + 2 * R
-    assert pm.workload("llm-step", model=model).types == ("int4", "fp8", "bf16")
+    assert pm.workload("llm-step", model=model).types[:3] == ("int4", "fp8", "bf16")
 
 
 def test_qwen35s_gptq_table_keeps_all_of_its_attention_wide():

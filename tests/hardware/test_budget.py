@@ -42,7 +42,7 @@ def test_the_supply_rises_with_the_clock_and_has_a_floor(chip):
 def test_each_part_adds_its_own_area_and_energy(chip):
     base = metrics(chip)
     more_sram = metrics(chip, {"sram.shared_mib": chip.sram.shared_mib + 10})
-    assert more_sram["area_mm2"] - base["area_mm2"] == pytest.approx(4 * 10 * 1.3, rel=0.01)
+    assert more_sram["area_mm2"] - base["area_mm2"] == pytest.approx(4 * 10 * 1.0, rel=0.01)
     base = metrics(chip, (), "llm-step", **DECODE)
     dearer = metrics(chip, {"power.dram_pj_per_bit": chip.power.dram_pj_per_bit + 1}, "llm-step", **DECODE)
     assert dearer["energy_j"] - base["energy_j"] == pytest.approx(8e-12 * base["dram_bytes"], rel=1e-3)

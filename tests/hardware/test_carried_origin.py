@@ -12,7 +12,7 @@ import perfmodel as pm
 from perfmodel.hardware.chip import figures_of, origin_of
 from tests.release.surface import GEMM, INPUTS
 
-pytestmark = pytest.mark.filterwarnings("error::perfmodel.errors.InputWarning")
+pytestmark = pytest.mark.filterwarnings("error::perfmodel.core.errors.InputWarning")
 LOST = "no record of its sources"
 
 

@@ -16,7 +16,7 @@ from perfmodel.studies.fitting.recipe_file import load_recipe
 from tests.release.surface import GEMM, INPUTS, example_words
 from tests.release.test_stored_files import FITTED
 
-pytestmark = pytest.mark.filterwarnings("ignore::perfmodel.errors.InputWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::perfmodel.core.errors.InputWarning")
 OLD, NEW, GONE = "software.moe_intermediate_passes", "software.moe_hidden_passes", "software.decode_spill_us"
 
 

@@ -9,7 +9,7 @@ import pytest
 import perfmodel as pm
 from perfmodel.formats.chips.new_chip import chip_and_lender, with_borrowed_software, write_new_chip
 from perfmodel.formats.chips.sheet_file import read_sheet
-from perfmodel.formats.chips.templates import MEMORY_STANDARDS, read_die_links, read_standard
+from perfmodel.formats.chips.templates import read_die_links
 from perfmodel.hardware.budget import is_budget
 from perfmodel.hardware.chip import figures_of, origin_of
 from perfmodel.hardware.chip_distance import distance
@@ -17,6 +17,7 @@ from perfmodel.hardware.sheets.data_sheet import DataSheet, Memory
 from perfmodel.hardware.sheets.whole_chip import chip_from_sheet
 from perfmodel.hardware.totals import totals
 from perfmodel.software.terms import work_kind_of
+from perfmodel.technology.catalogue import MEMORY_STANDARDS, read_standard
 
 GPU_SHEETS = {path.stem: read_sheet(path) for path in (Path(__file__).parents[2] / "calibration/sheets").glob("*.toml")}
 SHEETS = GPU_SHEETS | {

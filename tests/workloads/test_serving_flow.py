@@ -116,7 +116,7 @@ def test_a_checkpoint_without_a_cache_scheme_keeps_a_16_bit_cache(name):
     work = pm.workload(name, model=CONFIGS / "fp8-weights-only.json")
     assert work.types[:3] == ("fp8", "fp8", "bf16")
     assert work.exact_counts()["kv_bytes_per_token"] == 4 * 2 * 2 * 128 * 2
-    assert pm.workload(name, model="llama-3.1-8b", weight_dtype="fp8").types == ("fp8", "fp8", "bf16")
+    assert pm.workload(name, model="llama-3.1-8b", weight_dtype="fp8").types[:3] == ("fp8", "fp8", "bf16")
 
 
 def test_a_dtype_that_is_given_sets_the_cache():

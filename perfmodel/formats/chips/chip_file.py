@@ -46,6 +46,7 @@ from perfmodel.hardware.chip import COMPONENTS, PARAMETERS, Chip, component_of, 
 from perfmodel.hardware.chip_distance import traits
 from perfmodel.hardware.origin import Origin
 from perfmodel.software.profile import Profile
+from perfmodel.technology.choices import with_choices
 
 CHIP_PRESETS = shipped(Path(__file__).parents[2] / "hardware" / "presets")
 DEEPEST_BASES = 32
@@ -126,7 +127,7 @@ def _chip_of(file: _ChipFile, chosen: list[Profile]) -> Chip:
         file.retired,
         file.architecture,
     )
-    return with_origin(_assemble(figures, file.floorplan), origin)
+    return with_origin(assembled(figures, file.floorplan), origin)
 
 
 def _copied(value: Any) -> Any:
@@ -187,7 +188,7 @@ def _read_document(document: dict[str, Any], path: Path, derived: tuple[Path, ..
             warn(refit_advice(str(path), fits[-1:]))
         elif path.parent == RECORDS.parent and (RECORDS / f"{path.stem}.json").exists():
             fits = preset_records(path.stem)
-        figures = base.figures | given
+        figures = with_choices(base.figures, given) if base.figures else given
         file = _ChipFile(
             name, description, figures, (), base.own_profiles, base.fits + fits, plan, target, base.retired | retired,
             architecture,
@@ -251,7 +252,7 @@ def _defaults(figures: dict[str, SourcedValue]) -> dict[str, SourcedValue]:
     }
 
 
-def _assemble(figures: dict[str, SourcedValue], floorplan: Floorplan | None) -> Chip:
+def assembled(figures: dict[str, SourcedValue], floorplan: Floorplan | None) -> Chip:
     components: dict[str, Any] = {}
     for component, module in COMPONENTS.items():
         prefix = f"{component}."
@@ -266,7 +267,8 @@ def _assemble(figures: dict[str, SourcedValue], floorplan: Floorplan | None) -> 
         raise InputError("[compute] lacks vector_ops_per_cycle. Add it, or an [issue] component that gives it.")
     dies: Any = figures["dies"].value if "dies" in figures else 1
     custom = {name: components.pop(name) for name in REGISTERED.components if name in components}
-    chip = Chip(dies=dies, floorplan=floorplan, custom=custom or None, **components)
+    process: Any = figures["process"].value if "process" in figures else None
+    chip = Chip(dies=dies, process=process, floorplan=floorplan, custom=custom or None, **components)
     if chip.power is not None or chip.cost is not None:
         component_of(chip, "area", "[power] or [cost]")
     if dies > 1:

@@ -11,11 +11,13 @@ from typing import Any, TypeVar
 from perfmodel.components.cache import KIB
 from perfmodel.core.errors import unknown_name
 from perfmodel.core.fit_record import FitRecord, TableRecord
+from perfmodel.core.sourced_value import SourcedValue
 from perfmodel.formats.chips.figure_entries import FIGURE_KEYS, read_figures
 from perfmodel.formats.documents import dotted, read_toml
 from perfmodel.formats.values import spelling
 from perfmodel.hardware.architecture import Architecture
 from perfmodel.software.library import Library, Variation
+from perfmodel.technology.catalogue import delivery_figure
 
 T = TypeVar("T")
 _PACKAGE = Path(__file__).parents[2]
@@ -45,6 +47,8 @@ def architectures() -> dict[str, Architecture]:
         )
         lists = (*table["tags"], name), tuple(table["templates"]), tuple(table["software"])
         figures = read_figures(dotted(table.get("figures", {}), FIGURE_KEYS))
+        figures["process"] = SourcedValue(table["process"], note=f"usual for {name}")
+        figures["power.delivery_factor"] = delivery_figure(table["delivery"])
         return Architecture(name, *lists, cores, table.get("managed", False), figures)
 
     return {name: read(name, table) for name, table in read_toml(_ARCHITECTURES).items()}

@@ -11,7 +11,7 @@ from perfmodel.core.errors import InputError, all_faults, located, quoted, unkno
 from perfmodel.core.fields import Quantity
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS
 from perfmodel.formats.chips.library_files import find_architecture
-from perfmodel.formats.chips.templates import MEMORY_STANDARDS, read_die_links, read_standard
+from perfmodel.formats.chips.templates import read_die_links
 from perfmodel.formats.documents import as_text, dotted, find, read_toml
 from perfmodel.formats.migrations import migrate
 from perfmodel.formats.units import BYTE_UNITS, Unit, in_unit, split_number, split_unit
@@ -19,6 +19,7 @@ from perfmodel.formats.values import parsed, read_value, spelling
 from perfmodel.hardware.chip import PARAMETERS
 from perfmodel.hardware.sheets.data_sheet import SRAM, DataSheet, Memory
 from perfmodel.hardware.sheets.on_chip import SHARED_LEVELS
+from perfmodel.technology.catalogue import MEMORY_STANDARDS, read_standard
 
 _TFLOPS = Quantity("rate", "TFLOPS", 1e-3, 1e7)
 _CACHE_MIB = Quantity("size", "MiB", 1e-3, 1e6)
@@ -96,6 +97,7 @@ def _read(key: str, entry: Any, beside: Path) -> Any:
         "managed": lambda: _flag(key, entry),
         "memory.type": lambda: _memory_type(entry),
         "source": lambda: as_text(key, entry),
+        "process": lambda: read_value(key, entry, PARAMETERS["process"]),
         "link_topology": lambda: read_value(key, entry, PARAMETERS["link.topology"]),
         **dict.fromkeys(_KEY_LISTS, lambda: [_our_spelling(as_text(f"each key in {key}", e)) for e in _as_list(entry)]),
     }

@@ -5,25 +5,9 @@ from dataclasses import dataclass, field
 
 from perfmodel.components.compute import MATRIX_UNIT_BITS
 from perfmodel.core.sourced_value import SourcedValue
+from perfmodel.technology.catalogue import MemoryStandard
 
 SRAM = "SRAM"
-
-
-@dataclass(frozen=True)
-class MemoryStandard:
-    """What a kind of DRAM has in common on every chip. For memory on the board, a stack is one package."""
-
-    name: str
-    usual_pin_gbps: float
-    pin_gbps: tuple[float, float]
-    """The slowest and the fastest parts."""
-    largest_stack_gib: float
-    figures: Mapping[str, SourcedValue]
-    """Its organisation, timings and prices, by their paths."""
-
-    @property
-    def stack_width_bits(self) -> float:
-        return float(self.figures["dram.stack_width_bits"].value)
 
 
 @dataclass(frozen=True)
@@ -48,6 +32,7 @@ class DataSheet:
     description: str = ""
     like: str | None = None
     architecture: str | None = None
+    process: str | None = None
     dies: int | None = None
     vector_tflops: float | None = None
     exponentials_per_cycle: float | None = None

@@ -5,31 +5,26 @@ import math
 from perfmodel.components import ucie
 from perfmodel.core.sourced_value import SourcedValue
 from perfmodel.hardware.chip import QUANTITIES
-from perfmodel.hardware.sheets.data_sheet import Memory, MemoryStandard
+from perfmodel.hardware.sheets.data_sheet import Memory
 from perfmodel.hardware.sheets.draft import Draft
+from perfmodel.technology.catalogue import GB_PER_GIB, MemoryStandard, figures_in
+from perfmodel.technology.choices import CHOICES, STANDARD, package_of, with_choices
 
-GB_PER_GIB = 2**30 / 1e9
 PCIE_GB_S = (16.0, 64.0)
 """Each way, over 8 lanes of PCIe 4 and 16 lanes of PCIe 5."""
-_OF_THE_CONTROLLER = ("latency_ns", "queue_ns", "refresh_stall_share", "turnaround_loss", "efficiency")
-_HBM_WIDTH_BITS = 1024
 
 
 def add_dram(draft: Draft, memory: Memory, standard: MemoryStandard) -> None:
-    """The standard gives the organisation and timings. If the other chip has the same family of memory, it lends what
-    depends on the controller and the prices, which then take the standard's ranges.
+    """The standard gives the organisation, timings, energy and prices. If the other chip has the same family of memory,
+    it lends what depends on the controller, which then takes the standard's ranges.
     """
     assert memory.bandwidth_gb_s is not None
-    like_bits = 0.0 if draft.like.dram is None else float(draft.like.dram.stack_width_bits)
-    same_family = min(like_bits, _HBM_WIDTH_BITS) == min(standard.stack_width_bits, _HBM_WIDTH_BITS)
+    named = SourcedValue(standard.name.lower(), "published", note=draft.sheet.source)
+    lent = {path: each for path, each in draft.figures.items() if path != STANDARD}
+    draft.figures = with_choices(lent | {"dram.stacks": SourcedValue(1)}, {STANDARD: named})
     for path, figure in standard.figures.items():
-        component, _, name = path.partition(".")
-        if same_family and path in draft.like_figures and (component != "dram" or name in _OF_THE_CONTROLLER):
+        if draft.figures[path] is lent.get(path):
             draft.borrow(path, figure.range)
-        else:
-            draft.figures[path] = figure
-    draft.assume("cost.fastest_pin_gbps", standard.pin_gbps[1], None, f"of {standard.name}")
-    draft.assume("cost.largest_stack_gb", standard.largest_stack_gib * GB_PER_GIB, None, f"of {standard.name}")
     dies = draft.sheet.die_count
     gbps_over_stacks = 8 * memory.bandwidth_gb_s / (dies * standard.stack_width_bits)
     if memory.stacks is not None:
@@ -67,6 +62,9 @@ def add_links(draft: Draft) -> None:
         draft.figures |= sheet.die_links
         if sheet.d2d_gb_s is not None:
             _fit_die_links(draft, sheet.d2d_gb_s)
+    package = package_of({path: each.value for path, each in draft.figures.items() if path in CHOICES})
+    prices = figures_in("packages", package)
+    draft.figures |= {path: each for path, each in prices.items() if path.startswith("cost.")}
 
 
 def _add_network(draft: Draft) -> None:

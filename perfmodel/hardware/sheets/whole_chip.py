@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from perfmodel.components.cache import KIB
 from perfmodel.components.compute import MATRIX_UNIT_BITS
+from perfmodel.core.sourced_value import SourcedValue
 from perfmodel.hardware.architecture import Architecture
 from perfmodel.hardware.budget import BUDGET_COMPONENTS, is_budget
 from perfmodel.hardware.chip import CACHE_LEVELS, Chip, component_of, origin_of, with_origin
@@ -14,9 +15,10 @@ from perfmodel.hardware.sheets.data_sheet import DataSheet
 from perfmodel.hardware.sheets.draft import BORROWED_FACTOR, Draft, around
 from perfmodel.software.library import Variation
 from perfmodel.software.terms import work_kind_of
+from perfmodel.technology.choices import PROCESS, with_choices
 
 _NOT_LENT = frozenset(
-    {"software", "network", "d2d", "area.spare_d2d_links"}
+    {"software", "network", "d2d", "io_die", "area.spare_d2d_links", "area.joined_dies"}
     | {"dram.queue_bursts", "dram.bank_groups", "dram.group_gap_ns", "dram.interleave_bytes"}
 )
 """Components and parameters that describe the template's own design. A data sheet's chip goes without them."""
@@ -60,7 +62,12 @@ def chip_from_sheet(
         component_of(like, component, f"like = {origin_of(like).name!r}")
     draft, lent = Draft(sheet, like), origin_of(like)
     _borrow_everything(draft)
-    draft.figures |= architecture.figures if architecture else {}
+    own = dict(architecture.figures) if architecture else {}
+    if sheet.process is not None:
+        own[PROCESS] = SourcedValue(
+            sheet.process, "published" if sheet.publishes(PROCESS) else "assumed", note=sheet.source
+        )
+    draft.figures = with_choices(draft.figures, own)
     cores.add_cores(draft)
     if sheet.memory is not None and sheet.dram is not None:
         main_memory.add_dram(draft, sheet.memory, sheet.dram)
@@ -73,9 +80,9 @@ def chip_from_sheet(
     if like.noc is not None:
         mesh.add_mesh(draft)
     prices.add_budget(draft)
-    if architecture and fitted and (energy := draft.figures[prices.ENERGY]).range and sheet.tdp_w is not None:
-        factor = float(energy.value) * fitted.ratio(prices.ENERGY, architecture.tags, traits(draft.chip()))
-        draft.assume(prices.ENERGY, factor, around(factor, 1.5), energy.note)
+    if architecture and fitted and "tensor-cores" in architecture.tags:
+        factor = draft[prices.DELIVERY] * fitted.ratio(prices.DELIVERY, architecture.tags, traits(draft.chip()))
+        draft.assume(prices.DELIVERY, factor, around(factor, 1.5), "as fitted across the GPUs with tensor cores")
     origin = dataclasses.replace(
         lent,
         name=sheet.name,

@@ -27,6 +27,7 @@ VERDICTS = ("fits", "within_standards", "bottleneck")
 _SUMS = ("time_s", "energy_j", "dram_bytes")
 _RATES = (
     "power_w",
+    "usd_per_hour",
     "tokens_per_s",
     "samples_per_s",
     "requests_per_s",
@@ -46,6 +47,13 @@ class Job(NamedTuple):
     def own(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Its arguments among `values`: `workload.NAME` is for every job with one, `workload.LABEL.NAME` for one."""
         return own_arguments(values, self.label, specs(self.workload))
+
+    def steps_in_a_run(self, result: Prediction) -> Any:
+        """Return how many times its `time_s` one run takes. A server's clients also wait to be admitted."""
+        if "requests_per_s" not in result.metrics:
+            return 1.0
+        clients = getattr(self.workload, "concurrency", None)
+        return (1.0 if clients is None else clients) / larger(result.tokens_per_s * result.time_s, 1e-30)
 
     def following(self, paths: Iterable[str]) -> dict[str, frozenset[str]]:
         """Its defaults that follow some of these numeric paths, each with those that it follows."""
@@ -130,25 +138,27 @@ class Variant:
         return Taped(self.outcome)
 
     def _joined(self, results: list[Prediction]) -> dict[str, Array]:
-        """Of several jobs, times and energies add by weight, rates are means over time, and the rest the largest."""
+        """Of several jobs, times and energies add by weight, rates are means over time, and the rest the largest.
+
+        A server counts by its throughput: one run of it is a token for each of the clients that the study states.
+        """
         if len(results) == 1 and self.jobs[0].weight == 1:
             return outcome_columns(results[0])
         columns = list(map(outcome_columns, results))
-        times_s = [job.weight * result.time_s for job, result in zip(self.jobs, results, strict=True)]
+        runs = [job.weight * job.steps_in_a_run(result) for job, result in zip(self.jobs, results, strict=True)]
+        times_s = [each * result.time_s for each, result in zip(runs, results, strict=True)]
         joined: dict[str, Any] = {}
         for name in ["time_s", *(name for name in results[0].metrics if all(name in each for each in columns))]:
             amounts = [each[name] for each in columns]
             if name in _SUMS:
-                joined[name] = sum(job.weight * amount for job, amount in zip(self.jobs, amounts, strict=True))
+                joined[name] = sum(map(jnp.multiply, runs, amounts))
             elif name in _RATES:
                 joined[name] = sum(map(jnp.multiply, times_s, amounts)) / larger(sum(times_s), 1e-30)
             else:
                 joined[name] = largest(*amounts)
         held_s: dict[str, Any] = {}
         for job, result, time_s in zip(self.jobs, results, times_s, strict=True):
-            own = {"time_s": result.time_s} | {
-                name: result.metrics[name] for name in _RATES[1:] if name in result.metrics
-            }
+            own = {"time_s": result.time_s, **result.metrics}
             joined |= {f"{job.label}.{name}": value for name, value in own.items()}
             for resource, share in result.utilization.items():
                 if resource == "power":  # it counts only for the work that it limits

@@ -7,6 +7,7 @@ from perfmodel.core.errors import InputError, all_faults, located, quoted, refus
 from perfmodel.core.fields import Choice, Quantity, Spec
 from perfmodel.formats.documents import as_table, as_text
 from perfmodel.formats.values import read_value
+from perfmodel.hardware.design_choices import natural_values
 from perfmodel.studies.designs.space import MOST_STEPS, Axis, Span
 
 _RANGE_KEYS = ("from", "to", "steps", "scale")
@@ -33,6 +34,8 @@ def read_axes(table: object, known: Mapping[str, Spec | None]) -> Varied:
                     varied.axes[path] = _axis(path, entry, spec)
                     if isinstance(entry, Mapping) and "steps" in entry:
                         varied.steps[path] = int(read_value(f"steps of {path}", entry["steps"], _STEPS))
+                    if isinstance(span := varied.axes[path], Span):
+                        varied.axes[path] = _in_natural_steps(path, span, varied.steps.get(path))
                 else:
                     listed = _listed(path, entry, "is a choice, so it must be a list of its values")
                     values = (as_text(path, each) if spec is None else read_value(path, each, spec) for each in listed)
@@ -65,6 +68,13 @@ def _axis(path: str, entry: object, spec: Quantity) -> Axis:
     if scale == "log" and min(start, stop) == 0:
         raise InputError(f"{path} cannot reach zero on a log scale. Start above it, or list the values.")
     return Span(start, stop, scale == "log", spec.is_count)
+
+
+def _in_natural_steps(path: str, span: Span, steps: int | None) -> Axis:
+    """A tile, a width or a flit takes only values that are built: its `steps`, or else its natural ones."""
+    if (natural := natural_values(path, *sorted((span.start, span.stop)))) is None:
+        return span
+    return span.steps(steps) if steps else natural or span.steps(2)
 
 
 def _listed(path: str, entry: Any, rule: str) -> Any:

@@ -24,6 +24,7 @@ from perfmodel.studies.exact.branching import Branching
 from perfmodel.studies.exact.grid import SortedGrid
 from perfmodel.studies.exact.incumbents import Incumbents
 from perfmodel.studies.results.folder_lock import locked
+from perfmodel.studies.results.rejections import unbuildable_because
 from perfmodel.studies.results.result_folder import ResultFolder
 from perfmodel.studies.results.robustness import Draws, robustness
 from perfmodel.studies.results.shortlist import distinct, leaders, ranked
@@ -95,6 +96,7 @@ def run_exact(
         result, tally = _result(study, search, draws, uncertainty)
         summary = study_context(study, plan.space.axes, result.designs, result.best_within_standards, result.best)
         summary |= {"study": described} | {name: each for name, each in vars(result).items() if name != "folder"}
+        summary["unbuildable_because"] = unbuildable_because(study, tally.sample)
         if folder is not None:
             folder.write_without_points([each.choices for each in study.variants], summary, tally)
             result = dataclasses.replace(result, folder=folder.path)

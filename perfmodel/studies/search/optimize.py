@@ -22,6 +22,7 @@ from perfmodel.studies.designs.study_file import load_study
 from perfmodel.studies.exact.search import ExactResult, run_exact
 from perfmodel.studies.results.confidence import ROUNDS, with_margins
 from perfmodel.studies.results.folder_lock import locked
+from perfmodel.studies.results.rejections import unbuildable_because
 from perfmodel.studies.results.result_folder import ResultFolder
 from perfmodel.studies.results.robustness import Draws, robustness
 from perfmodel.studies.results.shortlist import distinct, leaders, ranked
@@ -134,6 +135,7 @@ def run_optimize(
         study, result, tally = _optimum(study, settings, uncertainty, progress or (lambda *_: None))
         summary = study_context(study, study.axes, result.designs, result.best_within_standards)
         summary |= {"study": described, "seed": settings["seed"]}
+        summary["unbuildable_because"] = unbuildable_because(study, tally.sample)
         summary |= {name: each for name, each in vars(result).items() if name != "folder"}
         summary |= {"fitting": tally.fitting, "buildable_points": tally.buildable}
         if folder is not None:

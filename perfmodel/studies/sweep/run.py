@@ -18,6 +18,7 @@ from perfmodel.studies.designs.study_file import load_study
 from perfmodel.studies.results.confidence import with_margins
 from perfmodel.studies.results.folder_lock import locked
 from perfmodel.studies.results.part_store import PartStore
+from perfmodel.studies.results.rejections import unbuildable_because
 from perfmodel.studies.results.result_folder import ResultFolder
 from perfmodel.studies.results.robustness import Draws, robustness
 from perfmodel.studies.results.shortlist import distinct, leaders, ranked
@@ -135,6 +136,7 @@ def run_sweep(
             result = dataclasses.replace(result, uncertainty=robustness(draws, result.designs))
         summary = study_context(study, plan.space.axes, result.designs, result.best_within_standards, result.best)
         summary |= {"study": described, "keep": study.keep}
+        summary["unbuildable_because"] = unbuildable_because(study, tally.sample)
         summary |= {name: value for name, value in vars(result).items() if name != "folder"}
         if tally.thinned:
             summary["notes"].append(f"The front had over {LARGEST_FRONT:,} designs, and was thinned evenly.")

@@ -70,8 +70,16 @@ def test_llama_bench_in_each_of_its_formats(runs, content):
 
 def test_llama_benchs_rate_is_compared_with_that_of_one_step():
     result = pm.validate("rtx4090", "llm-step", OUTPUTS / "llama_bench.csv", arguments=LLAMA, where="n_batch=2048")
-    step = pm.workload("llm-step", **LLAMA, context_tokens=8256, kv_dtype="fp16")
-    assert result.columns["predicted"][2] == pytest.approx(1 / float(pm.predict("rtx4090", step).time_s), rel=1e-4)
+    step = pm.workload("llm-step", **LLAMA, context_tokens=8256, kv_dtype="fp16", flash_attention=0)
+    under_cuda = pm.load_chip("rtx4090", software="llama.cpp-cuda")
+    assert result.columns["predicted"][2] == pytest.approx(1 / float(pm.predict(under_cuda, step).time_s), rel=1e-4)
+
+
+@pytest.mark.parametrize(("name", "ours"), [("Q4_0", "q4_0"), ("Q4_K - Medium", "q4_k_m"), ("MXFP4 MoE", "mxfp4")])
+def test_ggufs_types_the_backend_and_flash_attention_are_read(runs, name, ours):
+    data = runs([STEPS | {"model_type": f"llama 8B {name}", "backends": "Vulkan", "flash_attn": True}])
+    assert (data.every_row("weight_dtype"), data.every_row("flash_attention")) == ([ours], [1])
+    assert data.table.columns["framework"] == ["llama.cpp-vulkan"]
 
 
 def test_a_prompt_with_its_steps_is_a_request(runs):
@@ -94,11 +102,10 @@ def test_a_prompt_in_short_passes_is_one_of_them_at_their_mean_context(runs):
 @pytest.mark.parametrize(
     ("change", "reason", "argument"),
     [
-        ({"model_type": "llama 8B Q4_K - Medium"}, "weights are Q4_K - Medium, which we lack", "weight_dtype"),
+        ({"model_type": "llama 8B Q5_K - Medium"}, "weights are Q5_K - Medium, which we lack", "weight_dtype"),
         ({"model_type": "llama 8B IQ2_XS - 2.3125 bpw"}, "weights are IQ2_XS", "weight_dtype"),
-        ({"model_type": "llama 8B MXFP4 MoE"}, "weights are MXFP4 MoE", "weight_dtype"),
         ({"model_type": "llama 8B F16", "model_size": 5 * 10**9}, "F16 in part, with 5.0 bits", "weight_dtype"),
-        ({"type_k": "q8_0", "type_v": "q8_0"}, "KV cache is q8_0", "kv_dtype"),
+        ({"type_k": "q5_1", "type_v": "q5_1"}, "KV cache is q5_1", "kv_dtype"),
         ({"type_v": "q4_0"}, "KV cache is f16 and q4_0", "kv_dtype"),
     ],
 )

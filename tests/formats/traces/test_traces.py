@@ -127,6 +127,7 @@ def test_our_traces_become_a_table_that_calibrate_accepts(cli, tmp_path):
             f"m={file.stem}",
             "n=4096",
             "k=4096",
+            "--software=tuned",
             "--set",
             "software.launch_us=250",
             "--trace",
@@ -134,7 +135,9 @@ def test_our_traces_become_a_table_that_calibrate_accepts(cli, tmp_path):
         )
     cli.text("trace", *files, "label==1+1", "--out", tmp_path / "runs.csv")
     assert "'=1+1" in (tmp_path / "runs.csv").read_text()
-    fit = pm.calibrate("atom", "gemm", tmp_path / "runs.csv", free="software.launch_us", folds=0, starts=1)
+    fit = pm.calibrate(
+        "atom", "gemm", tmp_path / "runs.csv", free="software.launch_us", software="tuned", folds=0, starts=1
+    )
     assert fit.parameters["software.launch_us"].value == pytest.approx(250, rel=0.1)
 
 
@@ -264,3 +267,18 @@ def test_mutated_traces_give_only_our_error(write):
         except pm.InputError:
             outcomes.add(False)
     assert outcomes == {True, False}
+
+
+def test_a_trace_is_validated_by_the_busy_time_of_each_kind_of_command_and_calibrates(cli, tmp_path):
+    step, slow = ("llm-step", "model=llama-3.1-8b"), pm.load_chip("rebel100").replace({"dram.pin_rate_gbps": 4.7})
+    written = cli.json("predict", "rebel100", *step, "--trace", trace := tmp_path / "step.pb")
+    own, halved = (pm.validate(chip, "llm-step", trace).by_command for chip in ("rebel100", slow))
+    assert own.pop("all")["measured_s"] == pytest.approx(written["time_s"], rel=1e-4)
+    for kind, times in own.items():
+        assert [*times.values()] == pytest.approx([written["busy_by_command_s"][kind]] * 2, rel=2e-3)
+    ratios = {kind: times["predicted_s"] / times["measured_s"] for kind, times in halved.items()}
+    assert ratios["Host"] == pytest.approx(1, rel=1e-3) and 1.8 < ratios["Neural DMA"] <= 2
+    fit = pm.calibrate(slow, "llm-step", trace, free="dram.pin_rate_gbps", folds=0, starts=2)
+    assert fit.parameters["dram.pin_rate_gbps"].value == pytest.approx(
+        float(pm.load_chip("rebel100").dram.pin_rate_gbps), rel=0.01
+    )

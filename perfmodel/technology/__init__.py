@@ -1,0 +1,1 @@
+"""Process nodes, memory standards and packages, as data that all chips share."""
