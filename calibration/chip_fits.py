@@ -8,6 +8,7 @@ from typing import Any
 
 import more_chips
 from converters.convolution_table import write_convolutions
+from converters.serving_tables import write_serving_tables
 from converters.trace_files import write_traces
 from folders import BUILD, DOCS, HERE, RECIPES, REFERENCE_VARIABLE, reference, write
 from generated_files import write_tuned
@@ -26,6 +27,7 @@ _CONVERTED_FROM = {"traces": "noc", "build": "rdna"}
 def chip_fits(ledger: Ledger) -> Iterator[tuple[str, Fitted]]:
     """Yield each fit with its name. The chips that later recipes start from are written to build/ on the way."""
     write_traces(reference(), BUILD / "traces")
+    write_serving_tables(reference(), BUILD)
     write_convolutions(reference(), BUILD / "convolution_tuning.csv")
     for name in ORDER:
         if name in more_chips.SOURCES:

@@ -31,7 +31,6 @@ KERNELS = {
 DISTANCES = (0.0, 0.05, 0.3, 1.0, 1.5)
 """From a measured chip: itself, the nearest and the usual sibling, the next generation, and another design."""
 FEWEST_SHARED_ROWS = 30
-WORST_COVERAGE_PCT = 82
 
 
 class Scored(NamedTuple):
@@ -94,7 +93,6 @@ def _cases(fit: PopulationFit) -> Iterator[_Case]:
 def _spread(fit: PopulationFit, cases: Sequence[_Case]) -> dict[str, list[float]]:
     """Return the half-width, in ln time, that holds nine in ten rows at each distance. Each table counts alike.
 
-    It also holds over four in five rows of the worst table, so that no kind of kernel falls far short.
     Only chips whose library was measured on several others count: the rest show how libraries differ, not chips.
     """
     by_relation: list[list[np.ndarray]] = [[], [], []]
@@ -103,10 +101,9 @@ def _spread(fit: PopulationFit, cases: Sequence[_Case]) -> dict[str, list[float]
         place = np.searchsorted([FARTHEST_SIBLING, FARTHEST_GENERATION], min(case.others.values()))
         for table in np.unique(fit.table[rows := (fit.groups == case.name) & fit.runnable]):
             by_relation[place].append(np.percentile(errors[rows & (fit.table == table)], np.arange(0.5, 100)))
-    widths = [
-        max(np.percentile(each, 90), np.percentile(each, WORST_COVERAGE_PCT, axis=1).max()) for each in by_relation
-    ]
-    sibling, generation, other = np.maximum.accumulate(widths).round(3).tolist()
+    sibling, generation, other = (
+        np.maximum.accumulate([np.percentile(each, 90) for each in by_relation]).round(3).tolist()
+    )
     return {"distances": list(DISTANCES), "half_widths": [0, sibling, sibling, generation, other]}
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from converters.csv_rows import read_rows
+from converters.serving_tables import HABITS
 
 import perfmodel as pm
 from perfmodel.hardware.chip import origin_of
@@ -59,14 +60,15 @@ def _setting(row: dict[str, str]) -> tuple[str, str]:
 def _arguments(row: dict[str, str]) -> dict[str, Any]:
     """Where attention is data-parallel, the experts are taken to be spread whole over all of a worker's devices."""
     given = {name: row[name] for name in ("dtype", "concurrency", "input_tokens", "output_tokens")}
-    given["model"] = MODELS[row["model"]]
+    given |= HABITS | {"model": MODELS[row["model"]]}
     if "tp" in row:  # a tp of 16 or 64 is the product of moe_tp and moe_ep, which share 4 or 8 devices
         return given | {"tp": row["tp"] if int(row["tp"]) <= 8 else row["moe_ep"], "moe_ep": row["moe_ep"]}
     for theirs, ours in (("decode_", ""), ("prefill_", "prefill_")):
         tp, groups = int(row[f"{theirs}tp"]), int(row[f"{theirs}attention_dp"])
         given |= {f"{ours}tp": str(tp), f"{ours}workers": row[f"{theirs}num_workers"]}
         given[f"{ours}moe_ep"] = str(tp * groups) if groups > 1 else row[f"{theirs}moe_ep"]
-    return given
+    groups = int(row["decode_attention_dp"])
+    return given | {"max_running": str(int(row["decode_batch"]) * groups)}
 
 
 def _served(label: str, name: str, framework: str, rows: list[dict[str, str]]) -> Served:

@@ -40,6 +40,10 @@ RETIRED: dict[str, Retired] = {
     "software.moe_intermediate_passes": Retired("software.moe_hidden_passes"),
     "software.moe_skew": Retired(replaced_by=_ROUTING),
     "software.moe_spread_exponent": Retired(replaced_by=f"{_ROUTING}, with software.moe_reach_exponent"),
+    "software.serving_stall_share": Retired(
+        replaced_by="steps that mix prefill with decode, and software.serving_prefill_factor"
+    ),
+    "software.serving_burst_share": Retired(replaced_by="a benchmark's start: see the argument requests_per_client"),
     # Collectives and memory probes
     **dict.fromkeys(
         ("software.ccl_ramp_mib", "software.collective_ramp_mib"),

@@ -92,8 +92,6 @@ def _predict(chip: Chip, workload: Workload) -> Prediction:
     time_s, per_ns = run.time_ns * 1e-9, 1 / larger(run.time_ns, 1e-6)
     busy_ns = {resource: run.busy_ns[resource] for resource in RESOURCES if resource in run.busy_ns}
     metrics = {name: amount * (per_ns * 1e9) for name, amount in program.rates.items()} | _stated_metrics(run)
-    if program.from_calls is not None:
-        metrics |= program.from_calls(_call_times_ns(program, run))
     fits = jnp.asarray(run.findings.valid)
     if chip.d2d is None:
         fits &= chip.dies <= 1
@@ -170,13 +168,6 @@ def _operator_times_ns(program: Program, run: Run) -> Array:
     repeats = [block.repeats * calls for block, (_, calls) in zip(program.blocks, run.calls, strict=True)]
     repeats[0] -= run.hidden_repeats
     return run.added_ns() * run.stretch * jnp.asarray(repeats)[np.array([step.block for step in run.steps])]
-
-
-def _call_times_ns(program: Program, run: Run) -> list[Array]:
-    blocks = np.array([step.block for step in run.steps])
-    steps_ns = run.added_ns() * jnp.asarray([block.repeats for block in program.blocks])[blocks]
-    calls = np.array([call for call, _ in run.calls])[blocks]
-    return [steps_ns[calls == call].sum() * run.stretch for call in range(max(len(program.calls), 1))]
 
 
 def longest_held(busy_ns: dict[str, Scalar]) -> Array:

@@ -1,7 +1,7 @@
 """Runs a program on a chip: how long it takes, what each operator adds, and how long each resource is held."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -32,7 +32,7 @@ from perfmodel.hardware.chip import Chip, cache_levels
 from perfmodel.hardware.machine import Machine
 from perfmodel.operators.graph_kernels import TableRow
 from perfmodel.operators.kinds import Kernel
-from perfmodel.operators.program import Call, Program
+from perfmodel.operators.program import OWN_TIME, Call, Program
 
 _NEVER_OVERBOOKED = ("compute", "vector", "transcendental", "power", "host", "link", "network", "latency")
 """One queue holds each of these units and links, each kernel meets the power limit, and waits are no resource."""
@@ -121,7 +121,20 @@ def run_program(chip: Chip, program: Program) -> Run:
     length_ns = _with_others_work(pricing, program, length_ns, busy_ns)
     run = run._replace(time_ns=length_ns, stretch=length_ns / larger(run.time_ns, 1e-6))
     limit_w = power_limit_w(chip)
-    return run if scanned or limit_w is None else _throttled_as_a_whole(chip, limit_w, program, run)
+    run = run if scanned or limit_w is None else _throttled_as_a_whole(chip, limit_w, program, run)
+    return run if program.from_calls is None else _with_its_own_findings(program, run, program.from_calls)
+
+
+def _with_its_own_findings(program: Program, run: Run, from_calls: Callable[..., Mapping[str, Scalar]]) -> Run:
+    blocks = np.array([step.block for step in run.steps])
+    steps_ns = run.added_ns() * jnp.asarray([block.repeats for block in program.blocks])[blocks] * run.stretch
+    calls = np.array([call for call, _ in run.calls])[blocks]
+    chosen = [calls == call for call in range(max(len(program.calls), 1))]
+    chosen += [chosen[-1] & np.isin([step.name for step in run.steps], program.timed_apart)] * bool(program.timed_apart)
+    metrics = dict(from_calls([steps_ns[each].sum() for each in chosen]))
+    if (time_ns := metrics.pop(OWN_TIME, None)) is not None:
+        run = run._replace(time_ns=jnp.asarray(time_ns), stretch=run.stretch * time_ns / larger(run.time_ns, 1e-6))
+    return run._replace(findings=run.findings._replace(metrics={**run.findings.metrics, **metrics}))
 
 
 def _findings(program: Program, auxiliaries: list[_Auxiliary]) -> Findings:

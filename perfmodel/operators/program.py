@@ -28,6 +28,8 @@ from perfmodel.software.terms import KERNELS
 
 Operator = Kernel | TableRow | AuxiliaryOperator | Probe | ShaderLaunch | NocTraffic | PatternTraffic
 
+OWN_TIME = "time_ns"
+
 
 class Block(NamedTuple):
     """Operators that run in turn, some number of times. A list under one name is reported as one operator."""
@@ -95,7 +97,10 @@ class Program(NamedTuple):
     beside: tuple[tuple[Collective, Scalar], ...] = ()
     """Collectives that run beside the blocks, each with its repeats."""
     from_calls: Callable[[Sequence[Array]], Mapping[str, Scalar]] | None = None
-    """Gives further metrics, from how many ns one repeat of each call takes."""
+    """Gives further metrics, from how many ns one repeat of each call takes. One named `OWN_TIME` is the program's
+    time, to which its schedule is then stretched."""
+    timed_apart: tuple[str, ...] = ()
+    """Operators of the last call, whose ns in one repeat of it `from_calls` gets after the calls' own."""
     most_copied_bytes: Scalar = 0.0
     """The copies that the dies' split makes of operands add to `memory_bytes` up to this, as kernels can share one."""
     cores: Scalar | None = None

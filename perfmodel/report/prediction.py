@@ -41,6 +41,8 @@ _METRIC_LABELS = {
     "kv_bytes_per_token": "KV bytes per token",
     "state_bytes": "Recurrent state of a sequence",
     "ttft_ms": "Time to the first token, ms",
+    "ttft_p99_ms": "  its 99th percentile",
+    "tpot_p99_ms": "99th percentile of the time per token, ms",
     "bubble_share": "Share of the time in pipeline bubbles",
     "memory_needed_bytes": "DRAM needed",
     "memory_reserved_bytes": "DRAM kept by the runtime",

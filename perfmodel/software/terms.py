@@ -57,13 +57,20 @@ class Software(eqx.Module):
     layer_us: Array = optional_delay("gaps and small kernels of each layer")
     prefill_layer_us: Array = optional_delay("further gaps of each layer in a prefill")
     scan_efficiency: Array = _efficiency("matrix efficiency of a recurrence's chunks", 0.1)
-    serving_stall_share: Array = quantity("loss", "share of a prefill that stalls other requests", 0, 4, default=1)
+    serving_prefill_factor: Array = quantity(
+        "loss", "time of a prefill in a server, over its kernels'", 0.8, 100, default=1
+    )
+    serving_host_layer_us: Array = optional_delay("host's work for each layer of a prefill, beside the device's")
+    serving_step_tokens: Array = quantity("count", "most tokens of prompts in a step", 1, 2**31, default=8192)
+    serving_max_running: Array = quantity("count", "most requests that a worker runs", 1, 2**31, default=2**20)
+    serving_mixed_share: Array = quantity("shape", "share of the steps with prompts that also decode", 0, 1, default=1)
+    serving_poll_steps: Array = quantity("shape", "steps between two looks for new requests", 1, 1e4, default=1)
+    serving_handover_us: Array = optional_delay("handing a request from a prefill worker to one that decodes", 1e8)
     serving_memory_share: Array = quantity("shape", "share of the free memory given to the cache", 0.01, 1, default=1)
     serving_reserved_share: Array = quantity(
         "shape", "share of a request's output reserved at its start", 0.5, 1, default=1
     )
     serving_request_us: Array = optional_delay("front end's work for each request", 1e8)
-    serving_burst_share: Array = optional_loss("wait of a prompt behind others that arrive with it")
     serving_routing_skew: Array = quantity(
         "shape", "variance of the experts' popularity in served text", 0, 100, default=0
     )

@@ -39,8 +39,8 @@ SIZES = st.fixed_dictionaries(
 )
 HABITS = st.fixed_dictionaries(
     {
-        "software.serving_stall_share": st.floats(0, 1.5),
-        "software.serving_burst_share": st.floats(0, 2),
+        "software.serving_prefill_factor": st.floats(0.8, 2),
+        "software.serving_mixed_share": st.sampled_from([0, 1]),
         "software.serving_request_us": st.floats(0, 1e5),
     }
 )

@@ -79,6 +79,19 @@ class Requests(LlmWorkload):
             yield self.draft_acceptance is not None, "draft_acceptance needs draft_tokens."
 
     @property
+    def mean_share(self) -> Scalar:
+        """The requests' mean lengths, as a share of the stated ones."""
+        return 1.0
+
+    @property
+    def mean_input(self) -> Scalar:
+        return self.input_tokens * self.mean_share
+
+    @property
+    def mean_output(self) -> Scalar:
+        return self.output_tokens * self.mean_share
+
+    @property
     def _prefix(self) -> Scalar:
         return 0.0 if self.prefix_tokens is None else self.prefix_tokens
 
@@ -92,8 +105,11 @@ class Requests(LlmWorkload):
             return 0.0
         return shard.cache_bytes(self.input_tokens) - shard.cache_bytes(self.input_tokens - self.prefix_tokens)
 
-    def _request_bytes(self, shard: Shard, generated_share: Scalar = 1.0) -> Scalar:
-        return shard.cache_bytes(self.input_tokens + generated_share * self.output_tokens) - self._prefix_bytes(shard)
+    def _request_bytes(self, shard: Shard, generated_share: Scalar = 1.0, length_share: Scalar | None = None) -> Scalar:
+        """Of a request with the mean lengths, or with `length_share` of the stated ones."""
+        tokens = self.input_tokens + generated_share * self.output_tokens
+        tokens *= self.mean_share if length_share is None else length_share
+        return shard.cache_bytes(tokens) - self._prefix_bytes(shard)
 
     def decode_steps(self, tokens: Scalar) -> Scalar:
         """Return the mean number of steps that give a request so many tokens.
@@ -113,28 +129,29 @@ class Requests(LlmWorkload):
     def expert_traffic(self, chip: Chip) -> ExpertTraffic:
         return UNIFORM
 
+    def phase(self, chip: Chip, name: str, shard: Shard, tokens: Tokens) -> Phase:
+        return _phase(chip, name, Forward(shard, tokens, chip.dies, self.expert_traffic(chip)))
+
     def prefill(self, chip: Chip, shard: Shard, prompts: Scalar) -> Phase:
-        tokens = Tokens(False, prompts, self.input_tokens - self._prefix, self._prefix)
-        return _phase(chip, "prefill", Forward(shard, tokens, chip.dies, self.expert_traffic(chip)))
+        return self.phase(
+            chip, "prefill", shard, Tokens(False, prompts, self.input_tokens - self._prefix, self._prefix)
+        )
 
     def decode(self, chip: Chip, batch: Scalar) -> Phase:
         """A step at the mean context. Each proposed token takes a pass through one further layer and the head, as in
         EAGLE and DeepSeek's multi-token prediction, and the step then checks them all.
         """
-        shard, tokens = self.shard(chip), Tokens(True, batch, 1.0, self.input_tokens + self.output_tokens / 2 - 1)
-        if self.draft_tokens is None:
-            return _phase(chip, "decode", Forward(shard, tokens, chip.dies, self.expert_traffic(chip)))
-        step = _phase(
-            chip,
-            "decode",
-            Forward(shard, tokens._replace(new=1 + self.draft_tokens), chip.dies, self.expert_traffic(chip)),
+        shard, tokens = (
+            self.shard(chip),
+            Tokens(True, batch, 1.0, larger(self.mean_input + self.mean_output / 2 - 1, 0.0)),
         )
+        if self.draft_tokens is None:
+            return self.phase(chip, "decode", shard, tokens)
+        step = self.phase(chip, "decode", shard, tokens._replace(new=1 + self.draft_tokens))
         drafter = shard._replace(model=dataclasses.replace(self.model, layers=self.model.layers[-1:]), pp=1.0)
         drafts = (
             block._replace(repeats=self.draft_tokens, places=(), footprint=step.blocks[0].footprint)
-            for block in _phase(chip, "draft", Forward(drafter, tokens, chip.dies, self.expert_traffic(chip))).blocks[
-                2:
-            ]
+            for block in self.phase(chip, "draft", drafter, tokens).blocks[2:]
         )
         return step._replace(blocks=(*step.blocks, *drafts))
 

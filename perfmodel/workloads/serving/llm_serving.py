@@ -3,37 +3,37 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from perfmodel.components.queues import settled_population, waiting_share
 from perfmodel.core.fields import quantity
-from perfmodel.core.numerics import Scalar, ceil_with_slope, indicator, larger, smaller
+from perfmodel.core.numerics import Scalar, indicator, larger, smaller
 from perfmodel.engine.run import run_program
 from perfmodel.hardware.chip import Chip
 from perfmodel.hardware.totals import memory_capacity_bytes
 from perfmodel.operators.kinds import DeviceTransfer
-from perfmodel.operators.program import Block, Program
+from perfmodel.operators.program import OWN_TIME, Block, Program
 from perfmodel.operators.reserve import runtime_bytes
 from perfmodel.workloads.common import LARGEST_COUNT, count
 from perfmodel.workloads.llm.base import STEP_SEQUENCES, STEP_TOKENS, degree, step_activation_bytes
 from perfmodel.workloads.llm.forward import ExpertTraffic
-from perfmodel.workloads.llm.requests import Phase, Requests
+from perfmodel.workloads.llm.requests import Requests
 from perfmodel.workloads.llm.shard import Shard
+from perfmodel.workloads.serving import loads
+from perfmodel.workloads.serving.queueing import Pool, Traffic
+from perfmodel.workloads.serving.worker import PER_SEQUENCE, Worker
 
-_LEAST_DECODING_SHARE = 1e-3
-"""Of the time. It keeps the figures finite on a worker that its prefills overload."""
+LARGEST_PREFILL_BATCH = 256
 
 
 class LlmServing(Requests):
-    """The time per output token under continuous batching, and the time to the first token.
+    """The times to the first token and for each later one, under continuous batching.
 
-        TPOT = decode step of ceil(R / pp) + serving_stall_share x (R - 1) / (output tokens x pp x G) x one prefill
-
-    R requests run on a worker, and each waits for the others' prefills, which its G data-parallel groups run side by
-    side. R is the worker's share of the concurrency, or as many as have room in `serving_memory_share` of the memory
-    that the weights and the runtime leave, when each takes that of its prompt and of `serving_reserved_share` of its
-    output. The rest queue. With an arrival rate, or with workers that only prefill, R is where the flow settles.
+    A worker runs as many requests as its clients, its own cap and its memory allow. The cache gets
+    `serving_memory_share` of what the weights and the runtime leave, and each request takes that of its prompt and of
+    `serving_reserved_share` of its output. The engine gives the times of that worker's steps, `loads` finds how many
+    requests run, and `queueing` has the waits.
 
     Requests are conserved. One lasts TTFT + (output tokens - 1) x TPOT, clients finish them at their number over that
     time (Little, 1961), and arrivals leave as fast as they come, unless the workers cannot keep up.
@@ -47,28 +47,123 @@ class LlmServing(Requests):
     concurrency: Array | None = count("requests in the system (1), or with arrivals the most that run", default=None)
     arrival_rate: Array | None = quantity("shape", "requests that arrive a second, at random", 1e-6, 1e9, default=None)
     workers: Array | None = degree("copies of the model that decode")
-    prefill_workers: Array | None = degree("copies of the model that only prefill")
+    prefill_workers: Array | None = quantity("count", "copies of the model that only prefill", 0, 2**16, default=None)
     prefill_tp: Array | None = degree("tp of those, if not the same")
     prefill_moe_ep: Array | None = degree("moe_ep of those, if not the same")
+    requests_per_client: Array | None = count(
+        "requests that each client of a benchmark sends", default=None, kw_only=True
+    )
+    length_ratio: Array | None = quantity(
+        "shape", "shortest length, as a share of the stated one", 0, 1, default=None, kw_only=True
+    )
+    hold_steps: Array | None = count("steps for which a prompt may be held for others", 0, default=None, kw_only=True)
+    step_tokens: Array | None = count("most tokens of prompts in a step", default=None, kw_only=True)
+    max_running: Array | None = count("most requests that a worker runs", default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.concurrency is None and self.arrival_rate is None:
             self.concurrency = jnp.ones(())
 
+    @property
+    def mean_share(self) -> Scalar:
+        return 1.0 if self.length_ratio is None else (1 + self.length_ratio) / 2
+
     def lower(self, chip: Chip) -> Program:
-        shard, software = self.shard(chip), chip.software
-        free_bytes = self.available_bytes(chip) - self._held_bytes(shard)
-        request_bytes = larger(self._request_bytes(shard, software.serving_reserved_share), 1.0)
-        room = free_bytes * software.serving_memory_share / request_bytes * shard.groups
-        most = smaller(self._offered, larger(room, 1.0))
-        is_plain = self.arrival_rate is None and self.prefill_workers is None
-        program, decoding = self._closed(chip, most) if is_plain else self._settled(chip, most)
+        """The program is a token's share of each kind of step. Its time is then what the queue makes of theirs."""
+        worker, apart = self._worker(chip, self.shard(chip)), self._apart
+        traffic, load = worker.traffic, self._load(chip, worker)
+        running, prompts = load.running, traffic.prompts(load.running)
+        prefill, decode = worker.prefill(prompts, traffic.mixes * running), worker.decode(running)
+        prefills = (1 - apart) * traffic.stalls(running) / prompts
+        phases = [(prefill, prefills), (decode, larger(traffic.steps_a_token - traffic.mixes * prefills, 0.0))]
+        together = smaller(running, traffic.budget_prompts)
+        if self.requests_per_client is not None:
+            phases.insert(1, (worker.prefill(together), 0.0))
+
+        def flow(times_ns: Sequence[Array]) -> dict[str, Scalar]:
+            steps = worker.steps(running, prefill, (times_ns[0], *times_ns[-2:]))
+            burst_ns = steps.prompt
+            if self.requests_per_client is not None:
+                burst_ns = (worker.served_ns(times_ns[1]) + traffic.mixes * times_ns[-1] / 2) / together
+            served = load.served(steps, burst_ns)
+            first, token, first_p99, token_p99 = served.latencies
+            return {
+                OWN_TIME: token,
+                "tokens_per_s": served.requests_per_ns * 1e9 * traffic.output_tokens,
+                "requests_per_s": served.requests_per_ns * 1e9,
+                "running_requests": served.running,
+                "tpot_ms": token * 1e-6,
+                "ttft_ms": first * 1e-6,
+                "tpot_p99_ms": larger(token_p99, token) * 1e-6,
+                "ttft_p99_ms": larger(first_p99, first) * 1e-6,
+            }
+
+        program = self._program(chip, *phases)
         return program._replace(
-            metrics={"kv_cache_bytes": shard.own_sequences(decoding) * self._request_bytes(shard, 0.5)},
+            metrics={
+                "kv_cache_bytes": worker.shard.own_sequences(load.held) * self._request_bytes(worker.shard, 0.5),
+                "devices": self._devices(chip),
+            },
+            valid=program.valid & load.is_steady,
             devices=self._devices(chip),  # every stage works on some part of the requests
             stages=1.0,
+            from_calls=flow,
+            timed_apart=PER_SEQUENCE,
         )
+
+    def _worker(self, chip: Chip, shard: Shard) -> Worker:
+        software, prompt_tokens = chip.software, larger(self.mean_input - self._prefix, 1.0)
+        later_tokens, spread = larger(self.mean_output - 1, 1.0), 0.0
+        if self.length_ratio is not None:
+            spread = (1 - self.length_ratio) / (12**0.5 * self.mean_share)
+        budget_tokens = software.serving_step_tokens if self.step_tokens is None else self.step_tokens
+        traffic = Traffic(
+            larger(self.mean_output, 1.0),
+            1.0 if self.draft_tokens is None else self.decode_steps(later_tokens) / later_tokens,
+            spread,
+            shard.groups * budget_tokens / prompt_tokens,
+            shard.pp,
+            software.serving_mixed_share,
+            software.serving_poll_steps,
+            0.0 if self.hold_steps is None else self.hold_steps,
+            self.requests_per_client if self.arrival_rate is None else None,
+        )
+        return Worker(self, chip, shard, traffic, prompt_tokens, self._prefix)
+
+    def _load(self, chip: Chip, worker: Worker) -> loads.Load:
+        shard, software = worker.shard, chip.software
+        free_bytes = (self.available_bytes(chip) - self._held_bytes(shard)) * software.serving_memory_share
+        room = free_bytes / larger(self._request_bytes(shard, software.serving_reserved_share), 1.0) * shard.groups
+        cap = software.serving_max_running * shard.groups * shard.pp if self.max_running is None else self.max_running
+        offered = LARGEST_COUNT if self.concurrency is None else self.concurrency / self._workers
+        slots = smaller(offered, smaller(larger(room, 1.0), cap))
+        demand = loads.Demand(
+            self._workers, slots, self.concurrency, None if self.arrival_rate is None else self.arrival_rate * 1e-9
+        )
+        shared = loads.in_one_pool(worker, demand)
+        if self.prefill_workers is None:
+            return shared
+        return loads.either(self._apart, loads.in_two_pools(worker, demand, *self._prefill_pool(chip)), shared)
+
+    def _prefill_pool(self, chip: Chip) -> tuple[Pool, Scalar]:
+        """Return the pool, and the time of all else before a first token: the front end, and sending the cache."""
+        worker = self._worker(chip, shard := self._prefill_shard(chip))
+        budget, workers = worker.traffic.budget_prompts, larger(self.prefill_workers, 1.0)  # type: ignore[arg-type]
+        prompts = jnp.stack([smaller(budget, 1.0), smaller(budget, LARGEST_PREFILL_BATCH * shard.groups)])
+        alone_ns, each_ns = jax.lax.map(
+            lambda own: worker.served_ns(worker.time_ns(worker.prefill(own))) / own, prompts
+        )
+        sent_bytes = larger(*(each.cache_bytes(self.mean_input) for each in (shard, self.shard(chip))))
+        sending = Block("transfer", {"cache": DeviceTransfer(sent_bytes, self._devices(chip))})
+        fixed_ns = (chip.software.serving_request_us + chip.software.serving_handover_us) * 1e3
+        pool = Pool(workers * shard.pp, alone_ns, smaller(each_ns, alone_ns) / (workers * shard.pp), prompts[1])
+        return pool, fixed_ns + run_program(chip, Program((sending,))).time_ns
+
+    @property
+    def _apart(self) -> Scalar:
+        """1 if other workers prefill, and else 0."""
+        return 0.0 if self.prefill_workers is None else indicator(self.prefill_workers)
 
     def activation_bytes(self, chip: Chip, shard: Shard) -> Scalar:
         """A server sets aside those of its largest step before any client comes.
@@ -78,29 +173,6 @@ class LlmServing(Requests):
         left_bytes = chip.software.usable_memory_share * memory_capacity_bytes(chip) - self._held_bytes(shard)
         left_bytes -= runtime_bytes(chip, shard.stage_devices * shard.pp)
         return smaller(step_activation_bytes(shard, STEP_SEQUENCES, STEP_TOKENS), larger(left_bytes, 0.0) / 2)
-
-    @property
-    def _offered(self) -> Scalar:
-        """The most requests that the clients let one worker run."""
-        return LARGEST_COUNT if self.concurrency is None else self.concurrency / self._workers
-
-    @property
-    def _later_tokens(self) -> Scalar:
-        """Those after the first, over which the time per token is a mean. A request without any counts as one."""
-        return larger(self.output_tokens - 1, 1.0)
-
-    @property
-    def _steps_a_token(self) -> Scalar:
-        return 1.0 if self.draft_tokens is None else self.decode_steps(self._later_tokens) / self._later_tokens
-
-    def _flow(self, requests_per_ns: Scalar, first_ns: Scalar, token_ns: Scalar, running: Scalar) -> dict[str, Scalar]:
-        return {
-            "tokens_per_s": requests_per_ns * 1e9 * self.output_tokens,
-            "requests_per_s": requests_per_ns * 1e9,
-            "running_requests": running,
-            "tpot_ms": token_ns * 1e-6,
-            "ttft_ms": first_ns * 1e-6,
-        }
 
     def expert_traffic(self, chip: Chip) -> ExpertTraffic:
         """Real text favours some experts, and a server fuses or overlaps much of the work around them."""
@@ -122,111 +194,19 @@ class LlmServing(Requests):
         shard, prefilling = self.shard(chip), 0.0 if self.prefill_workers is None else self.prefill_workers
         return (self._workers * shard.stage_devices + prefilling * self._prefill_shard(chip).stage_devices) * shard.pp
 
-    def _step(self, chip: Chip, running: Scalar) -> Phase:
-        return self.decode(chip, larger(running / self.shard(chip).pp, 1.0))
-
-    def _closed(self, chip: Chip, running: Scalar) -> tuple[Program, Scalar]:
-        """A client sends its next request as soon as the last has ended. Their prompts then come in bursts:
-
-            TTFT = serving_request_us + step + prefill x (1 + serving_burst_share x (sqrt(R / G) - 1)) + wait for room
-
-        The burst's term is empirical. A first token waits for the others' prefills no less than a later one does, and
-        the worker cannot finish requests faster than its matrix units do their arithmetic.
-        """
-        shard, software, others = self.shard(chip), chip.software, larger(running - 1, 0.0)
-        prompts = 1.0 if self.moe_ep is None else smaller(shard.groups, larger(others, 1.0))
-        step = (
-            self.decode(chip, ceil_with_slope(running / shard.pp)) if self.pp is not None else self._step(chip, running)
-        )
-        prefill, steps = self.prefill(chip, shard, prompts), self._steps_a_token
-        stalls = software.serving_stall_share * others / (self.output_tokens * shard.pp * prompts)
-        program = self._program(chip, (prefill, stalls), (step, steps))
-        least_ns = running / (shard.pp * prompts) * prefill.least_matrix_ns
-        least_ns += self.decode_steps(self.output_tokens - 1) * step.least_matrix_ns
-
-        def flow(times_ns: Sequence[Array]) -> dict[str, Scalar]:
-            prefill_ns, step_ns = times_ns
-            token_ns, ahead = stalls * prefill_ns + steps * step_ns, jnp.sqrt(larger(running / prompts, 1.0)) - 1
-            waited_ns = prefill_ns * larger(software.serving_burst_share * ahead, stalls)
-            later_ns = (self.output_tokens - 1) * token_ns
-            first_ns = larger(software.serving_request_us * 1e3 + step_ns + prefill_ns + waited_ns, least_ns - later_ns)
-            served_ns = first_ns + later_ns
-            first_ns += (self._offered / running - 1) * served_ns
-            return self._flow(running * self._workers / served_ns, first_ns, token_ns, running * self._workers)
-
-        return program._replace(from_calls=flow), running
-
-    def _settled(self, chip: Chip, most: Scalar) -> tuple[Program, Scalar]:
-        """R = rate x (output tokens - 1) x TPOT(R) requests decode. The rate is that of the arrivals, or else what the
-        clients and the prefilling workers allow.
-
-        Where prefills take the share p of a worker's time, TPOT is a decode step over 1 - p. A worker that only
-        prefills stalls no other, and then sends the prompt's cache. Random arrivals queue for their prefill as at a
-        server with a fixed time (M/D/1). Their wait for one of the `concurrency` slots is not modelled.
-        """
-        shard, is_apart, steps = self._prefill_shard(chip), self.prefill_workers is not None, self._steps_a_token
-        prefill = self.prefill(chip, shard, shard.groups)
-        prefill_ns = self._time_ns(chip, prefill)
-        pool = self._workers if self.prefill_workers is None else self.prefill_workers
-        clients = 1.0 if self.concurrency is None else self.concurrency
-        prefills_per_ns = pool * shard.groups * shard.pp / prefill_ns
-        arrivals_per_ns = None if self.arrival_rate is None else self.arrival_rate * 1e-9
-        load = 0.0 if arrivals_per_ns is None else arrivals_per_ns / prefills_per_ns
-        stall_share = 0.0 if is_apart else chip.software.serving_stall_share
-        first_ns = chip.software.serving_request_us * 1e3 + prefill_ns
-        if is_apart:
-            sent_bytes = larger(*(each.cache_bytes(self.input_tokens) for each in (shard, self.shard(chip))))
-            sending = Block("transfer", {"cache": DeviceTransfer(sent_bytes, self._devices(chip))})
-            first_ns += run_program(chip, Program((sending,))).time_ns
-
-        def offered_per_ns(later_ns: Scalar) -> Scalar:
-            wanted = clients / (first_ns + later_ns) if arrivals_per_ns is None else arrivals_per_ns
-            return smaller(wanted, prefills_per_ns)
-
-        def in_flight(decoding: Array) -> Array:
-            step_ns = self._time_ns(chip, self._step(chip, decoding))
-            later_ns = self._later_tokens * steps * step_ns / larger(1 - stall_share * load, _LEAST_DECODING_SHARE)
-            return offered_per_ns(later_ns) * later_ns / self._workers
-
-        decoding, is_steady = settled_population(in_flight, most)
-        stalls = stall_share * decoding / (self._later_tokens * shard.pp * shard.groups)
-        step = self._step(chip, decoding)
-        program = self._program(chip, *[(prefill, stalls)] * (not is_apart), (step, steps))
-        if arrivals_per_ns is not None:
-            step_share = arrivals_per_ns / self._workers * self.decode_steps(self.output_tokens - 1)
-            matrix_share = step_share * step.least_matrix_ns / larger(decoding, 1.0)
-            matrix_share += load * prefill.least_matrix_ns / prefill_ns * (not is_apart)
-            slots = decoding * indicator(self.output_tokens - 1) + load * shard.groups * shard.pp * (not is_apart)
-            is_steady = (is_steady | (self.output_tokens < 2)) & (load < 1) & (matrix_share < 1) & (slots <= most)
-            program = program._replace(valid=program.valid & is_steady)
-
-        def flow(times_ns: Sequence[Array]) -> dict[str, Scalar]:
-            token_ns = steps * times_ns[-1] + stalls * prefill_ns
-            later_ns = (self.output_tokens - 1) * token_ns
-            slot_ns = larger(later_ns + prefill_ns * (not is_apart), 1e-6)
-            rate = smaller(offered_per_ns(later_ns), most * self._workers / slot_ns)
-            if arrivals_per_ns is None:  # the clients that are not being decoded for are waiting for their first token
-                waited_ns = larger(clients / rate - later_ns, first_ns)
-            else:
-                waited_ns = first_ns + prefill_ns * waiting_share(load) + times_ns[-1] * (not is_apart)
-            return self._flow(rate, waited_ns, token_ns, rate * (prefill_ns + later_ns))
-
-        return program._replace(from_calls=flow), decoding
-
-    def _time_ns(self, chip: Chip, phase: Phase) -> Array:
-        return run_program(chip, Program(phase.blocks, phase.roofline_ns, placement=self.placement)).time_ns
-
     def least_prefill_ns(self, chip: Chip) -> Scalar:
         return self.prefill(chip, self._prefill_shard(chip), 1.0).roofline_ns
 
     def memory_bytes(self, chip: Chip) -> Scalar:
         """The least with which it runs at all: one request, on whichever worker is fuller."""
         shards = [self.shard(chip), *[self._prefill_shard(chip)] * (self.prefill_workers is not None)]
-        needed = [self._held_bytes(each) + self._request_bytes(each, 1.0 - at) for at, each in enumerate(shards)]
-        return larger(*needed) if len(needed) > 1 else needed[0]
+        needed = [self._held_bytes(each) + self._request_bytes(each, 1.0 - at, 1.0) for at, each in enumerate(shards)]
+        return larger(needed[0], self._apart * needed[1]) if len(needed) > 1 else needed[0]
 
     def _rules(self) -> Iterator[tuple[Any, str]]:
         yield from super()._rules()
+        if self.requests_per_client is not None:
+            yield self.arrival_rate is not None, "requests_per_client is for clients. Leave it out with arrival_rate."
         if self.prefill_tp is not None or self.prefill_moe_ep is not None:
             yield self.prefill_workers is None, "prefill_tp and prefill_moe_ep need prefill_workers."
             names = (
@@ -241,7 +221,7 @@ class LlmServing(Requests):
         return {"tpot_ms": time_s * 1e3}
 
     def notes(self) -> list[str]:
-        return [*super().notes(), "The time and its interval are per output token. Both latencies are means."]
+        return [*super().notes(), "The time and its interval are per output token."]
 
     def notes_on(self, chip: Chip) -> list[str]:
         if self.arrival_rate is None or self.lower(chip).valid:

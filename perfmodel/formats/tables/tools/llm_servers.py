@@ -22,7 +22,7 @@ _SERVERS = {"vllm": "vllm", "sglang": "sglang", "trt": "trtllm", "tensorrt": "tr
 def _serving(output: Output) -> None:
     """`vllm bench serve` and `sglang.bench_serving`. The lengths are the means over the completed requests."""
     output.usual_target, output.consulted = "mean_tpot_ms", frozenset({"num_prompts", "failed", "burstiness"})
-    output.overridable.add("framework")
+    output.overridable |= {"framework", "requests_per_client", "length_ratio"}
     for line, record in output.records:
         fields = plain_fields(record)
         completed, input_tokens, output_tokens = (_number(line, fields, name) for name in _TOTALS)
@@ -43,12 +43,26 @@ def _serving(output: Output) -> None:
                 "output_tokens": round(output_tokens / completed),
                 **_load(output, line, fields),
             }
+            cells |= {
+                name: round(cells[name] / ((1 + ratio) / 2)) if name != "length_ratio" else ratio  # type: ignore[operator]
+                for name in ("input_tokens", "output_tokens", "length_ratio")
+                if (ratio := _length_ratio(line, record, cells["framework"] == "sglang")) < 1
+            }
             labels = {
                 _OUR_NAMES.get(name, name): "" if cell == "auto" else cell
                 for name, cell in fields.items()
                 if name not in _READ
             }
             output.add_with_labels(line, _server_settings(output, line, record.get("server_info")) | labels, cells)
+
+
+def _length_ratio(line: int, record: Mapping[str, Any], is_sglang: bool) -> float:
+    """Return the shortest length over the longest. SGLang's `random_range_ratio` is that, and vLLM's lists show it."""
+    lengths = [each for each in record.get("output_lens") or () if isinstance(each, int) and each > 0]
+    if len(lengths) > 1:
+        return round(max(2 * sum(lengths) / len(lengths) / max(lengths) - 1, 0), 2)
+    is_random = is_sglang and str(record.get("dataset_name", "")).startswith("random")
+    return min(_number(line, plain_fields(record), "random_range_ratio", 1), 1) if is_random else 1.0
 
 
 def _load(output: Output, line: int, fields: Mapping[str, str]) -> dict[str, object]:
@@ -64,7 +78,8 @@ def _load(output: Output, line: int, fields: Mapping[str, str]) -> dict[str, obj
         return {"concurrency": limit or "", "arrival_rate": _number(line, fields, "request_rate")}
     if not limit:
         output.notes.append("Where all requests were sent at once, each counts as one client.")
-    return {"concurrency": min(limit or math.inf, requests), "arrival_rate": ""}
+    clients = min(limit or math.inf, requests)
+    return {"concurrency": clients, "arrival_rate": "", "requests_per_client": max(round(requests / clients), 1)}
 
 
 def _server_settings(output: Output, line: int, server: Any) -> dict[str, str]:
@@ -84,6 +99,8 @@ def _server_settings(output: Output, line: int, server: Any) -> dict[str, str]:
         tp, ep, dp = max(tp // dp, 1), tp, 1
     degrees = {"tp": tp, "pp": pp, "moe_ep": ep, "workers": dp}
     found = {name: str(value) for name, value in degrees.items() if value > 1}
+    limits = {"step_tokens": "chunked_prefill_size", "max_running": "max_running_requests"}
+    found |= {ours: settings[theirs] for ours, theirs in limits.items() if settings.get(theirs, "").isdecimal()}
     found |= {"model_id": settings["model_path"]} if settings.get("model_path") else {}
     found |= {"kv_dtype": cache} if (cache := settings.get("kv_cache_dtype", "auto")) != "auto" else {}
     if settings.get("speculative_algorithm"):
