@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from perfmodel.cli import fitting, measure, new, profile, studies, suggest
+from perfmodel.cli import fitting, measure, new, plan, profile, studies, suggest
 from perfmodel.cli.common import (
     chip_and_workload,
     emit,
@@ -132,6 +132,7 @@ for command in (
     studies.compare,
     studies.sweep,
     studies.optimize,
+    plan.plan,
     studies.report,
     fitting.validate,
     fitting.calibrate,

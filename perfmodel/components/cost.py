@@ -76,7 +76,7 @@ def package_usd(cost: Cost, area_mm2: Scalar) -> Array:
 
 
 def assembly_loss_share(dies: Scalar, bonds: Iterable[tuple[Scalar, Scalar]]) -> Array:
-    """Of the price of a package's parts, as one failed bond loses them all. `bonds` are each die's counts and yields."""
+    """Of the price of a package's parts, as one failed bond loses them all. `bonds` are counts and yields by die."""
     return jnp.expm1(smaller(-dies * sum(count * jnp.log(each) for count, each in bonds), -_WORST_LOG_YIELD))
 
 

@@ -33,7 +33,7 @@ def budget_metrics(
 ) -> tuple[dict[str, Scalar], dict[str, dict[str, Scalar]]]:
     """Return those that the chip has components for, and the parts of its area, power and cost.
 
-    Totals are for all of the program's devices. `measures` are the prediction's other metrics. The peak is what the chip
+    Totals are for all devices. `measures` are the prediction's other metrics. The peak is what the chip
     would draw without its power limit.
     """
     if chip.area is None:

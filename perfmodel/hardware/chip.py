@@ -173,7 +173,7 @@ QUANTITIES = {path: spec for path, spec in PARAMETERS.items() if isinstance(spec
 
 
 def as_it_performs(chip: Chip) -> Chip:
-    """Return the chip with the values that its I/O dies and registered components make other parameters appear to have."""
+    """Return the chip with its parameters as its I/O dies and registered components make them appear."""
     if chip.io_die is not None:
         chip = chip.replace(_behind_the_link(chip, chip.io_die))
     for component in (chip.custom or {}).values():

@@ -134,9 +134,9 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
         low, high = (units.by_name(metric, each) for each in winner["interval_90"])
         sentences.append(
             f"Over {uncertain['draws']} draws of {uncertain['parameters']} uncertain figures of the hardware, #1 "
-            f"stays within 1% of the best of {len(uncertain['designs'])} designs in {winner['win_share']:.0%}, and within "
-            f"{winner['p90_regret']:.1%} in nine of ten. Its {metric} spans {low} to {high}, and it is feasible in "
-            f"{winner['feasible_share']:.0%}."
+            f"stays within 1% of the best of {len(uncertain['designs'])} designs in {winner['win_share']:.0%}, and "
+            f"within {winner['p90_regret']:.1%} in nine of ten. Its {metric} spans {low} to {high}, and it is "
+            f"feasible in {winner['feasible_share']:.0%}."
         )
         sentences += _of_the_doubts(uncertain, metric)
     sentences += [f"#1: {flag}" for flag in summary.get("flags", ())]

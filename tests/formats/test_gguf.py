@@ -60,7 +60,7 @@ def test_a_file_gives_the_shape_and_its_own_bytes(write, kind, timed_as):
 def test_a_file_without_a_suffix_and_a_split_one_read_alike(write):
     whole, listed = load_model(write("sha256-blob", gguf(tensors(2)))), tensors(2)
     first = write("tiny-00001-of-00002.gguf", gguf(listed[:5]))
-    with pytest.raises(pm.InputError, match="00002-of-00002.gguf is not beside it"):
+    with pytest.raises(pm.InputError, match=r"00002-of-00002\.gguf is not beside it"):
         load_model(first)
     second = write("tiny-00002-of-00002.gguf", gguf(listed[5:]))
     assert load_model(second).layers == load_model(first).layers == whole.layers

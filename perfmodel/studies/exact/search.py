@@ -82,7 +82,7 @@ def run_exact(
     progress: Progress | None = None,
 ) -> tuple[ExactResult, dict[str, Any]]:
     """Return the result, and the summary that is stored."""
-    deadline = time.monotonic() + (math.inf if seconds is None else float(read_value("seconds", seconds, _SECONDS)))
+    deadline = _deadline(seconds)
     if not study.axes:
         raise InputError(f"{study.place}: [vary] has only choices, so there is nothing to rule out. Use sweep.")
     plan = plan_of(dataclasses.replace(study, sample=None))
@@ -101,6 +101,18 @@ def run_exact(
             folder.write_without_points([each.choices for each in study.variants], summary, tally)
             result = dataclasses.replace(result, folder=folder.path)
     return result, summary
+
+
+def exact_designs(study: Study, seconds: object = None, progress: Progress | None = None) -> ExactResult:
+    """Return the search's result alone, for a study with numeric axes and no confidence. Nothing is explained."""
+    space = plan_of(study).space
+    assert isinstance(space, FullGrid)
+    search = _Search(study, SortedGrid(space), _deadline(seconds), progress or (lambda *_: None))
+    return _result(study, search, Draws(study), uncertainty=False)[0]
+
+
+def _deadline(seconds: object) -> float:
+    return time.monotonic() + (math.inf if seconds is None else float(read_value("seconds", seconds, _SECONDS)))
 
 
 class _Search:

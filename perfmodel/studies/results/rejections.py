@@ -18,7 +18,7 @@ MOST_EXAMINED = 1024
 
 
 def unbuildable_because(study: Study, sample: Columns) -> dict[str, float]:
-    """Return, for each limit of manufacture, the share of the sample's unbuildable designs that break it, most first."""
+    """Return, for each limit of manufacture, the share of the unbuildable designs that break it, most first."""
     rows, counts = np.flatnonzero(~sample["buildable"]), Counter[str]()
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MOST_EXAMINED)).astype(int))]
     paths = [path for path in (*study.axes, *study.derived) if not path.startswith(WORKLOAD_PREFIX)]

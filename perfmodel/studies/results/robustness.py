@@ -92,7 +92,7 @@ def robustness(draws: Draws, designs: Sequence[Mapping[str, Any]]) -> dict[str, 
 
 
 def _decisive(draws: Draws, designs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Return the assumptions that alone would make the winner infeasible or beaten, those that do so most clearly first."""
+    """Return the assumptions that alone would make the winner infeasible or beaten, the clearest first."""
     study, found = draws.study, dict[str, dict[str, Any]]()
     goal, variants = study.goal.as_stated, list(map(study.variant_of, designs))
     figures = {path: each for variant in reversed(variants) for path, each in figures_of(variant.chip).items()}

@@ -99,7 +99,7 @@ def _with_arrivals(worker: Worker, demand: Demand, rate: Scalar) -> Load:
 
 
 def in_two_pools(worker: Worker, demand: Demand, pool: Pool, fixed_ns: Scalar) -> Load:
-    """Requests pass the prefill pool, and then a worker that only decodes. `fixed_ns` is all else before a first token."""
+    """Requests pass the prefill pool and then a decoding worker. `fixed_ns` is all else before a first token."""
     traffic, workers, slots = worker.traffic, demand.workers, demand.slots
     decode_ns, first_share = worker.decode_curve(slots), traffic.first_share
     later_steps, arrivals = larger(traffic.output_tokens - 1, _TINY) * traffic.steps_a_token, demand.arrivals_per_ns

@@ -47,7 +47,7 @@ class Traffic(NamedTuple):
         return 1 + self.budget_prompts * self.stages * self.output_tokens * self.steps_a_token + (1 - self.mixes) * 1e12
 
     def stalls(self, running: Scalar) -> Scalar:
-        """Return the others' prompts that one token waits for. A benchmark's first prompts all come before any token."""
+        """Return the others' prompts that one token waits for. A benchmark's first prompts all precede any token."""
         return larger(running - 1, 0.0) / (self.output_tokens * self.stages) * (1 - self.first_share / 2)
 
     def arrivals(self, running: Scalar) -> Scalar:
@@ -171,7 +171,7 @@ def prompts_ahead(traffic: Traffic, steps: Steps, load: Scalar, slots: Scalar) -
     """Return for how many prompts a random arrival waits, while prefills take the share `load` of the time.
 
     Each step has the prompts that came during an earlier one. So with S for a prompt, steps last T = D / (1 - load) on
-    average, and an arrival meets one of T + S load / (1 - load^2). It waits for half of that, for the step that is already
+    average, and an arrival meets one of T + S load / (1 - load^2). It waits for half of that, for the step already
     scheduled, and for the prompts that came with it. Where a step takes one prompt or less, the queue is M/D/1.
     """
     load = smaller(load, 0.999) * (1 - 1 / larger(slots, 1.0) ** 1.5)

@@ -39,7 +39,7 @@ class Worker(NamedTuple):
         return self.work.decode(self.chip, batch)
 
     def prefill(self, prompts: Scalar, decoding: Scalar = 0.0) -> Phase:
-        """Return a step with so many prompts, or with the mean chunk of one, and a token for each request that decodes."""
+        """Return a step with so many prompts, or with the mean chunk of one, and a token for each decoding request."""
         sequences, chunk = larger(prompts, 1.0), smaller(prompts, 1.0) * self.prompt_tokens
         beside = decoding / (self.shard.pp * larger(sequences, self.shard.groups))
         tokens = Tokens(False, sequences, chunk + beside, self.prefix_tokens + (self.prompt_tokens - chunk) / 2)

@@ -17,10 +17,11 @@ class Request:
 
 
 def latencies(step_time, *, input_tokens, output_tokens, slots, step_tokens=8192, length_ratio=1.0, mixes=True,
-              hold_steps=0, clients=None, requests_per_client=None, arrival_rate=None, requests=6000, seed=0):  # fmt: skip
+              hold_steps=0, clients=None, requests_per_client=None, arrival_rate=None,
+              requests=6000, seed=0):  # fmt: skip
     """Return each request's time to its first token, and its mean time for each later one.
 
-    `step_time(decoding, prompt_tokens)` is the length of a step. The scheduler works one step ahead, so a request is seen
+    `step_time(decoding, prompt_tokens)` is the length of a step. Scheduling is one step ahead, so a request is seen
     only once a step has ended that began after it came. Without `requests_per_client`, clients start one by one, and
     the first fifth of the requests are left out.
     """

@@ -1,0 +1,1 @@
+"""Capacity plans for serving, as exact searches of studies."""
