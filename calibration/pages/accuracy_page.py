@@ -13,6 +13,7 @@ from ledger import Ledger
 from stored_fit import StoredFit, StoredTable
 
 import perfmodel as pm
+from pages.estimates import estimate_rows
 from pages.latent import latent_rows
 from pages.simulators import Comparison, comparisons
 from pages.table_rows import row
@@ -42,6 +43,7 @@ def accuracy_page(ledger: Ledger, fits: Mapping[str, StoredFit], populations: Ma
         latent="\n".join(latent_rows(presets)),
         libraries="\n".join(_library_row(line) for result in populations.values() for line in result["lines"]),
         errors="\n".join(line for table in tables for line in (_error_row(table), *_one_initiator_row(table))),
+        estimates=estimate_rows(presets),
         areas="\n".join(line for name, chip in presets.items() if (line := _area_row(name, chip))),
         npe=_peer_errors(reference() / "noc"),
         unused="\n".join(_unused_rows(tables)),

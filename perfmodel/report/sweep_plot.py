@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -105,7 +106,7 @@ def _draw_axes(figure: "SubFigure", study: Study, known: Columns, sampled: int, 
             lower.set_xticks(range(len(centres)), names, parse_math=False)
         upper.tick_params(labelbottom=False)
         if column == 0:
-            upper.set_ylabel(label, parse_math=False)
+            upper.set_ylabel(textwrap.fill(label, 16), parse_math=False)
             lower.set_ylabel("limited by")
     assert first is not None
     first.set_yscale(_scale(np.array(bests)))
