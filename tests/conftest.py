@@ -55,6 +55,17 @@ def chip():
 
 
 @pytest.fixture(scope="session")
+def preset():
+    """Rebel100 as its name alone gives it."""
+    return pm.load_chip("rebel100")
+
+
+@pytest.fixture(scope="session")
+def unthrottled(chip):
+    return chip.replace({"power.limit_w": 1e5})
+
+
+@pytest.fixture(scope="session")
 def reference():
     folder = os.environ.get("PERFMODEL_REFERENCE")
     if not folder:

@@ -103,9 +103,11 @@ def test_the_readmes_examples_run_and_its_output_is_current(cli):
 
 
 def test_the_predictions_beside_reported_figures_are_current(cli):
-    rows = re.findall(r"^\| `(model=.*?)` \| ([\d.]+) (\S+) \|", (ROOT / "docs/model.md").read_text(), re.MULTILINE)
+    pattern = r"^\| `(model=.*?)` \| ([\d.]+) \| ([\d.]+) to ([\d.]+) \| ([\d.]+) \|"
+    rows = re.findall(pattern, (ROOT / "docs/model.md").read_text(), re.MULTILINE)
     assert len(rows) == 3
-    for arguments, value, unit in rows:
+    for arguments, *shown_ms, reported_ms in rows:
         report = cli.json("predict", "rebel100", "llm-step", *arguments.split())
-        predicted = report["time_s"] * 1e3 if unit == "ms" else report["tokens_per_s"]
-        assert predicted == pytest.approx(float(value), rel=0.01)
+        time_ms, low_ms, high_ms = (each * 1e3 for each in (report["time_s"], *report["interval_90_s"]))
+        assert [time_ms, low_ms, high_ms] == pytest.approx([float(each) for each in shown_ms], rel=0.02)
+        assert low_ms < float(reported_ms) < high_ms

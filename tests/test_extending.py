@@ -58,9 +58,9 @@ def test_a_step_takes_its_components_time_and_names_it_as_the_bottleneck(page):
     assert found.bottleneck == "pim"
 
 
-def test_a_component_has_its_price(page, chip):
+def test_a_component_has_its_price(page, preset):
     work = pm.workload("gemm", m=1, **SHAPE)
-    plain, with_pim = pm.predict(chip, work), pm.predict(page["chip"], work)
+    plain, with_pim = pm.predict(preset, work), pm.predict(page["chip"], work)
     assert with_pim.time_s == plain.time_s
     assert with_pim.peak_power_w - plain.peak_power_w == approx(4 * 5 * 4, rel=1e-3)
     assert 4 * 40 <= with_pim.cost_usd - plain.cost_usd < 1.2 * 4 * 40  # some packages fail in assembly
@@ -78,7 +78,7 @@ def test_its_chip_file_reads_back(page):
 
 
 def test_optimize_finds_what_the_sweep_does(page):
-    study = page["study"] | {"goal": {"limits": {"cost_usd": 3100}}}
+    study = page["study"] | {"goal": {"limits": {"cost_usd": 4250}}}
     best = pm.optimize(study, evaluations=1000, uncertainty=False).best
     assert best["pim.bandwidth_factor"] * best["pim.batch_lanes"] == 16  # the most that the money buys
 
@@ -103,7 +103,7 @@ def test_dask_workers_run_it(page, folder):
     assert pm.sweep(page["study"], workers=1).front == pm.sweep(page["study"]).front
 
 
-def test_effective_values_reach_built_in_workloads_but_not_the_price(chip):
+def test_effective_values_reach_built_in_workloads_but_not_the_price(preset):
     class Compression(pm.Component):
         ratio: float = pm.parameter("rate", "compression", 1, 8)
 
@@ -112,9 +112,9 @@ def test_effective_values_reach_built_in_workloads_but_not_the_price(chip):
 
     pm.register_component("compression", Compression)
     work, compressing = pm.workload("gemm", m=1, **SHAPE), pm.load_chip({"base": "rebel100", "compression.ratio": 1.25})
-    found, faster_pins = pm.predict(compressing, work), chip.replace({"dram.pin_rate_gbps": 1.25 * 9.375})
+    found, faster_pins = pm.predict(compressing, work), preset.replace({"dram.pin_rate_gbps": 1.25 * 9.375})
     assert found.time_s == approx(pm.predict(faster_pins, work).time_s, rel=1e-5)
-    assert found.cost_usd == approx(pm.predict(chip, work).cost_usd)
+    assert found.cost_usd == approx(pm.predict(preset, work).cost_usd)
 
 
 def test_a_matmul_step_costs_what_gemm_does(chip):

@@ -37,10 +37,10 @@ def test_a_chip_that_could_not_be_read_back_is_not_saved(chip, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_names_dicts_and_objects_give_one_answer(chip):
+def test_names_dicts_and_objects_give_one_answer(preset):
     work = pm.workload("gemm", m=64, n=4096, k=4096)
-    assert pm.predict("rebel100", GEMM).time_s == pm.predict(chip, work).time_s
-    changed = chip.replace({"dram.stacks": 2})
+    assert pm.predict("rebel100", GEMM).time_s == pm.predict(preset, work).time_s
+    changed = preset.replace({"dram.stacks": 2})
     swept = pm.sweep({"chip": changed, "workload": work, "vary": {"workload.m": [64, 8192]}})
     assert swept.best[0]["time_s"] == approx(pm.predict(changed, work).time_s, rel=1e-5)
     assert swept.to_frame()["workload.m"].tolist() == [64, 8192]

@@ -19,7 +19,7 @@ _CHOSEN = {
     "dram": "stacks pin_rate_gbps stack_capacity_gb queue_bursts",
     "noc": "columns rows clock_ghz flit_bytes virtual_channels buffer_flits",
     "d2d": "modules lanes lane_rate_gbps credit_kib",
-    "io_die": "link_gb_s cache_share",
+    "io_die": "link_gb_s",
     "link": "bandwidth_gb_s host_gb_s",
     "network": "devices_per_node bandwidth_gb_s",
     "issue": f"simds lanes vliw_slots dual_issue texture_bytes_per_cycle {_MATRIX_INSTRUCTIONS}",
@@ -35,7 +35,7 @@ _FIXED = {
         "sram": "scratchpad_latency_cycles shared_latency_cycles shared_far_latency_cycles shared_distinct_share "
         "shared_edge_width",
         "dma": "setup_ns sync_ns",
-        "io_die": "latency_ns",
+        "io_die": "latency_ns count cache_share",
         "noc": "hop_cycles port_cycles",
         "niu": " ".join(specs(COMPONENTS["niu"])),
         "d2d": "stack_latency_ns bit_error_rate supply_v",

@@ -34,8 +34,11 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 def print_table(out: Console, headers: Sequence[str], rows: Iterable[Sequence[str]], align: str = "") -> None:
     """`align` has an "r" in the place of each column of numbers."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    rows = list(rows)
     for header, side in zip(headers, align.ljust(len(headers)), strict=True):
         table.add_column(header, justify="right" if side == "r" else "left", overflow="fold")
+    longest_name = max((len(word) for row in rows for word in row[0].split()), default=0)
+    table.columns[0].no_wrap = all(" " not in row[0] for row in rows) and longest_name < out.width / 3
     for row in rows:
         table.add_row(*row)
     out.print()

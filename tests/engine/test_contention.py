@@ -92,7 +92,9 @@ def test_the_same_transfers_cost_the_same_as_a_burst_as_flows_and_as_a_trace(bla
             tgt_x0=0, tgt_y0=0, tgt_w=receivers[0], tgt_h=receivers[1],
         )  # fmt: skip
         assert cycles(blackhole, "noc-flows", transfers=flows) == pytest.approx(burst, rel=1e-4)
-        assert cycles(blackhole, "noc-trace", file=path) == pytest.approx(burst, rel=1e-4)
+        # A trace also knows the order of its reads from L1, which can only hold them up.
+        most = 1.5 if (op, memory) == ("read", "l1") else 1 + 1e-4
+        assert 1 - 1e-4 < cycles(blackhole, "noc-trace", file=path) / burst < most
 
     holds()
 

@@ -308,7 +308,8 @@ def assert_gradients_match_differences(chip, work, design):
         ("attention-prefill", {"seq_len": 8192}, "compute.vector_ops_per_cycle", 0.1, 2),
     ],
 )
-def test_each_component_moves_the_answer_where_it_should(chip, case, arguments, path, factor, least_slowdown):
+def test_each_component_moves_the_answer_where_it_should(unthrottled, case, arguments, path, factor, least_slowdown):
+    chip = unthrottled
     work = CASES[case].work.replace(arguments)
     changed_s = pm.predict(chip.replace({path: REBEL100[path] * factor}), work).time_s
     assert changed_s > least_slowdown * pm.predict(chip, work).time_s

@@ -114,9 +114,9 @@ def test_more_rows_never_take_less_time(kind, name):
 
 
 @pytest.mark.parametrize("dies", range(2, 10))
-def test_dies_share_out_attention_and_its_cache_evenly(chip, dies):
+def test_dies_share_out_attention_and_its_cache_evenly(unthrottled, dies):
     """Each die reads its share of the cache from its own DRAM, which is what `fits` takes it to hold."""
-    four, found = (pm.predict(chip.replace({"dies": each}), STEP.replace({"batch": 32})) for each in (4, dies))
+    four, found = (pm.predict(unthrottled.replace({"dies": each}), STEP.replace({"batch": 32})) for each in (4, dies))
     assert found.time_by_operator_s["attention"] == pytest.approx(
         float(four.time_by_operator_s["attention"]) * 4 / dies, rel=0.04
     )

@@ -121,7 +121,7 @@ def test_a_limit_that_is_not_reached_changes_nothing(name):
     unlimited = pm.predict(dataclasses.replace(chip, power=dataclasses.replace(chip.power, limit_w=None)), work)
     found = under(name, 1.5 * float(unlimited.peak_power_w))
     expected = {"time_s": unlimited.time_s} | unlimited.metrics
-    del expected["cost_usd"], expected["build_share"]  # the limit is paid for
+    del expected["cost_usd"], expected["usd_per_hour"], expected["build_share"]  # the limit is paid for
     assert {key: getattr(found, key)[0] for key in expected} == pytest.approx(jax.tree.map(float, expected), rel=1e-5)
     assert found.bottleneck[0] == unlimited.bottleneck
 

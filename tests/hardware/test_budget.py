@@ -22,7 +22,7 @@ def metrics(chip, changes=(), name="gemm", **arguments):
 def test_presets_meet_their_published_totals(chip):
     found = metrics(chip)
     assert (found["die_area_mm2"], found["area_mm2"]) == pytest.approx((320, 1280), rel=1e-4)
-    assert 599.9 < found["peak_power_w"] <= 600
+    assert metrics(chip, m=8192, n=8192, k=8192)["power_w"] == pytest.approx(600, rel=0.01)
     assert metrics(pm.load_chip("rx5700xt"))["area_mm2"] == pytest.approx(251, rel=1e-4)
 
 
@@ -39,12 +39,14 @@ def test_the_supply_rises_with_the_clock_and_has_a_floor(chip):
     assert shares == pytest.approx([0.8, 1, 1.2])
 
 
-def test_each_part_adds_its_own_area_and_energy(chip):
-    base = metrics(chip)
-    more_sram = metrics(chip, {"sram.shared_mib": chip.sram.shared_mib + 10})
+def test_each_part_adds_its_own_area_and_energy(unthrottled):
+    base = metrics(unthrottled)
+    more_sram = metrics(unthrottled, {"sram.shared_mib": unthrottled.sram.shared_mib + 10})
     assert more_sram["area_mm2"] - base["area_mm2"] == pytest.approx(4 * 10 * 1.0, rel=0.01)
-    base = metrics(chip, (), "llm-step", **DECODE)
-    dearer = metrics(chip, {"power.dram_pj_per_bit": chip.power.dram_pj_per_bit + 1}, "llm-step", **DECODE)
+    base = metrics(unthrottled, (), "llm-step", **DECODE)
+    dearer = metrics(
+        unthrottled, {"power.dram_pj_per_bit": unthrottled.power.dram_pj_per_bit + 1}, "llm-step", **DECODE
+    )
     assert dearer["energy_j"] - base["energy_j"] == pytest.approx(8e-12 * base["dram_bytes"], rel=1e-3)
     assert dearer["time_s"] == base["time_s"]
     assert base["energy_j"] == pytest.approx(base["power_w"] * base["time_s"], rel=1e-5)
@@ -75,7 +77,7 @@ def test_what_cannot_be_built_is_flagged_and_still_timed(cli):
 
     plain = predicted()
     assert plain["flags"] == [] and plain["buildable"] is True
-    assert "reticle" in predicted("sram.shared_mib=512")["flags"][0]
+    assert "reticle" in predicted("sram.shared_mib=1024")["flags"][0]
     crowded = predicted("dram.stacks=8")
     assert "edge" in crowded["flags"][0] and crowded["edge_share"] > 1 and crowded["time_s"] > 0
     assert crowded["buildable"] is False

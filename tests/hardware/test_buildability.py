@@ -47,7 +47,7 @@ def test_predict_times_what_cannot_be_built_and_says_why(cli):
 
 @pytest.mark.parametrize(("dies", "outer_edges"), [(1, 4), (2, 3), (4, 2), (6, 1), (8, 1)])
 def test_dram_has_only_the_outer_edges_of_the_worst_placed_die(chip, dies, outer_edges):
-    found = totals(chip.replace({"dies": dies, "dram.stacks": 2}))
+    found = totals(chip.replace({"dies": dies, "dram.stacks": 2, "link.bandwidth_gb_s": 1e-3}))
     assert found["edge_share"] == pytest.approx(22 / (outer_edges * 0.8 * np.sqrt(found["die_area_mm2"])), rel=1e-5)
 
 

@@ -55,9 +55,9 @@ def test_each_path_names_one_leaf(chip):
         SLOW.encode("utf-16"),
     ],
 )
-def test_a_file_changes_only_what_it_names(chip, write, content):
+def test_a_file_changes_only_what_it_names(write, content):
     loaded = pm.load_chip(write("slow.toml", content))
-    assert loaded.parameters() == chip.parameters() | {"dram.pin_rate_gbps": 8}
+    assert loaded.parameters() == pm.load_chip("rebel100").parameters() | {"dram.pin_rate_gbps": 8}
     assert figures_of(loaded)["dram.pin_rate_gbps"].source == "assumed"
     assert figures_of(loaded)["dram.stacks"].source == "published"
 
@@ -125,6 +125,6 @@ def test_chips_from_different_files_stack_and_share_one_trace(chip, write):
 
 def test_values_outside_ucie_are_flagged_not_refused(chip):
     assert outside_standards(chip) == []
-    flags = outside_standards(chip.replace({"d2d.modules": 3, "d2d.package": "standard"}))
+    flags = outside_standards(chip.replace({"d2d.modules": 3, "d2d.package": "standard", "d2d.lanes": 64}))
     assert [flag.split()[0] for flag in flags] == ["d2d.modules", "d2d.lanes"]
     assert outside_standards(chip, {"d2d.lane_rate_gbps": (16, 20)})[0].startswith("d2d.lane_rate_gbps = 20 is outside")

@@ -12,7 +12,10 @@ from perfmodel.hardware.chip import QUANTITIES
 from perfmodel.hardware.design_choices import DESIGN_CHOICES, PROPERTIES
 from perfmodel.hardware.totals import totals
 
+IO_DIE_PRICES = {"pj_per_bit", "link_mm2_per_tb_s", "link_edge_mm_per_tb_s", "sram_mm2_per_mib", "other_mm2"}
+IO_DIE_PRICES |= {"wafer_usd", "defects_per_cm2", "bond_yield"}
 HARDWARE = {path for path in QUANTITIES if path.partition(".")[0] not in ("software", "area", "power", "cost")}
+HARDWARE -= {path for path in HARDWARE if path.startswith("io_die.") and path.partition(".")[2] in IO_DIE_PRICES}
 CLUSTER = ("network.devices_per_node", "network.bandwidth_gb_s")
 """Only a system of many devices pays for these."""
 PRESETS = {name: pm.load_chip(name) for name in CHIP_PRESETS}
@@ -105,7 +108,12 @@ def workloads(folder):
             pm.workload("noc-burst", memory="dram_sharded", channels="dynamic", **burst | {"txn_bytes": 16}),
             pm.workload("noc-burst", mechanism="multicast", **burst | {"init_h": 1}, **tiles | {"tgt_y0": 2}),
         ],
-        "wormhole": [pm.workload("noc-burst", memory="dram_sharded", **burst | {"txn_bytes": 16})],
+        "wormhole": [
+            pm.workload("noc-burst", memory="dram_sharded", **burst | {"txn_bytes": 16}),
+            pm.workload("collective", devices=8, size_bytes=2**24),
+            pm.workload("gemm", m=4096, n=4096, k=4096),
+        ],
+        "rx7900xtx": chases,
         "vega64": [pm.workload("shader", **shader, sgprs=90)],
         "rx6900xt": [
             *(pm.workload("shader", **shader, grid_size=size, workgroup_size=256) for size in (256, 2**22)),

@@ -41,7 +41,7 @@ CORE_OPS_PER_CYCLE = {
 """For chips whose clock was measured, or whose cores differ from card to card. A Tensix cuts fp32 to TF32, and its
 narrow types are those of the block formats."""
 FALLBACKS = {
-    "fp32": "fp32", "tf32": "tf32 fp32", "bf16": "fp16", "fp16": "fp16", "fp8": "fp8 fp16", "bfp8": "fp8 fp16",
+    "fp32": "fp32", "tf32": "tf32 fp32", "bf16": "fp16", "fp16": "fp16", "fp8": "fp8 fp16", "bfp8": "int8 fp8 fp16",
     "mxfp8": "fp8 fp16", "int8": "int8 fp16", "int4": "int4 int8 fp16",
 } | dict.fromkeys(("fp4", "nvfp4", "mxfp4", "bfp4"), "fp4 fp8 fp16")  # fmt: skip
 BELOW_BOOST = 0.92

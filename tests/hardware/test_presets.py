@@ -55,7 +55,8 @@ def test_the_h100_is_the_h200_with_other_memory_and_no_measurement_of_its_own():
     changed = {path for path in h200 if h100[path] != h200[path]}
     assert changed == {"dram.stacks", "dram.enabled_share", "dram.pin_rate_gbps", "dram.stack_capacity_gb"}
     for name in ("h100", "h200", "b200"):
-        timed = [table for table in records(name) if not table.electrical]  # the tables of power have only the B200
+        # The tables of power have only the B200, and those of latent attention only give an interval.
+        timed = [each for each in records(name) if not each.electrical and each.workload != "attention-latent"]
         devices = [each for table in timed for each in table.where if each.startswith("device=")]
         assert len(devices) == len(timed) > 0
         assert not any("=h100" in each for each in devices)
@@ -119,10 +120,13 @@ def test_latency_under_load(reference):
 
 
 def test_the_accuracy_pages_have_the_presets_errors():
-    """ATOM's four rows are shown one by one, and the times to the first token of both servers together."""
+    """ATOM's four rows are shown one by one, and the times to the first token of both servers together.
+
+    Latent attention is shown by its phase.
+    """
     page = "".join((ROOT / "docs" / name).read_text() for name in ("accuracy.md", "network-accuracy.md"))
     for record in (each for name in CHIP_PRESETS for each in records(name) if each.chip == name != "atom"):
-        if record.electrical == "ttft_ms":
+        if record.electrical == "ttft_ms" or record.workload == "attention-latent":
             continue
         cells = f"{record.chip} | {record.rows:,} | {', '.join(record.held_out)}"
         if record.workload == "graph":
@@ -161,9 +165,11 @@ def test_single_packets_and_the_hop_latency_from_three_cycles(reference):
 
 
 def test_replaying_a_layout_that_the_fit_did_not_see_beats_tt_npe(reference, reference_rows, tmp_path):
-    """The fit starts from the priors, and every trace is predicted by a fit without its layout."""
+    """The fit starts from the priors, and every trace is predicted by a fit without its layout. Both have the same traces."""
     table = runpy.run_path(str(ROOT / "calibration/converters/trace_files.py"))["write_traces"](reference, tmp_path)
     measured = {row["trace"]: float(row["duration_cycles"]) for row in reference_rows("noc/wormhole_b0_traces.csv")}
+    header, *lines = table.read_text().splitlines()
+    table.write_text("\n".join([header, *(line for line in lines if any(name in line for name in measured))]))
     peer = [
         float(row["tt_npe_predicted_cycles"]) / measured[row["trace"]]
         for row in reference_rows("noc/tt_npe_predictions.csv")
@@ -225,7 +231,8 @@ def test_latencies_that_nobody_measured_are_assumed(name):
 def test_llm_tables(reference, name, workload, file, where, median_pct, p90_pct):
     of_times = (each for each in records(name) if not each.electrical)
     (record,) = (each for each in of_times if (each.chip, each.table) == (name, file) and where in each.where)
-    result = pm.validate(name, workload, reference / "workloads" / file, where=record.where)
+    habits = {"requests_per_client": 10, "length_ratio": 0.8} if workload == "llm-serving" else {}
+    result = pm.validate(name, workload, reference / "workloads" / file, where=record.where, arguments=habits)
     assert record.held_out and (record.rows, result.skipped, result.software) == (result.rows, 0, [record.software])
     assert result.median_error_pct <= median_pct and result.p90_error_pct <= p90_pct
 

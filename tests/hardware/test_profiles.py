@@ -3,7 +3,7 @@ import pytest
 import perfmodel as pm
 from perfmodel.formats.chips.chip_file import CHIP_PRESETS
 from perfmodel.formats.chips.chip_writer import chip_text
-from perfmodel.formats.chips.profile_file import profile_for_framework
+from perfmodel.formats.chips.profile_file import profile_for_framework, software_figures
 from perfmodel.hardware.chip import figures_of, origin_of
 
 MINE = """
@@ -55,10 +55,12 @@ def test_a_written_chip_reads_back_whole(write, name):
     chip = pm.load_chip(name)
     again = pm.load_chip(write(f"{name}.toml", chip_text(chip)))
     assert (figures_of(again), again.floorplan) == (figures_of(chip), chip.floorplan)
-    assert (origin_of(again).fits, origin_of(again).own_profiles) == (
-        origin_of(chip).fits,
-        origin_of(chip).own_profiles,
-    )
+    assert origin_of(again).fits == origin_of(chip).fits
+    assert own_software(again) == own_software(chip)
+
+
+def own_software(chip):
+    return {name: (each.description, software_figures([each])) for name, each in origin_of(chip).own_profiles.items()}
 
 
 def test_changes_by_hand_are_written_into_the_profile(chip, write):
@@ -78,4 +80,4 @@ def test_changes_by_hand_are_written_into_the_profile(chip, write):
 )
 def test_a_damaged_record_or_profile_is_named(write, old, new, message):
     with pytest.raises(pm.InputError, match=rf"bad\.toml: .*{message}"):
-        pm.load_chip(write("bad.toml", CHIP_PRESETS["h200"].read_text().replace(old, new, 1)))
+        pm.load_chip(write("bad.toml", chip_text(pm.load_chip("h200")).replace(old, new, 1)))

@@ -58,7 +58,8 @@ def test_the_totals_are_the_sheets(name, like):
     )
     found = totals(chip)
     assert {key: float(found[key]) for key in expected} == pytest.approx(expected, rel=1e-4)
-    assert {key for key in found if key.endswith("_peak_tflops")} <= expected.keys()
+    if chip.issue is None:  # waves also have the rates of their vector instructions
+        assert {key for key in found if key.endswith("_peak_tflops")} <= expected.keys()
 
 
 def test_levels_and_links_are_shared_out_over_the_dies():
@@ -106,7 +107,7 @@ def test_only_what_the_sheet_publishes_is_published():
     figures = {path: each for path, each in figures_of(made("b60")).items() if not work_kind_of(path)}
     assert {path for path, each in figures.items() if each.source != "assumed"} == {
         "compute.cores", "dram.pin_rate_gbps", "dram.stack_capacity_gb", "link.bandwidth_gb_s", "link.host_gb_s",
-        "power.limit_w",
+        "power.limit_w", "dram.standard",
     }  # fmt: skip
     assert all(each.note for each in figures.values())
     for path in ("compute.clock_ghz", "compute.tile_m", "sram.scratchpad_mib", "sram.shared_gb_s", "dram.efficiency"):

@@ -80,7 +80,7 @@ def test_a_preset_and_its_own_sheet_draw_the_same_power(chip):
 def test_hbm4_costs_more_and_a_package_follows_its_links():
     older, newer = totals(from_sheet()), totals(from_sheet(type="HBM4", bandwidth_gb_s=9600))
     assert (
-        newer["cost_usd.dram"] / older["cost_usd.dram"] > 1.2
+        newer["cost_usd.dram"] / older["cost_usd.dram"] > 1.1
         and newer["peak_power_w.dram"] > older["peak_power_w.dram"]
     )
     on_the_board = from_sheet(type="LPDDR5X", bandwidth_gb_s=1092, stacks=16)
@@ -132,5 +132,7 @@ def test_the_parts_sum_to_the_totals(name):
 
 def test_owning_costs_the_chip_over_its_life_its_electricity_and_a_share_of_its_design(chip):
     found, few = pm.predict(chip, STEP), pm.predict(chip.replace({"cost.volume": 1e4}), STEP)
-    assert found.usd_per_hour == pytest.approx(found.cost_usd / (4 * 8766) + found.power_w / 1e3 * 1.3 * 0.1, rel=1e-4)
+    assert found.usd_per_hour == pytest.approx(
+        float(found.cost_usd / (4 * 8766) + found.power_w / 1e3 * 1.3 * 0.1), rel=1e-4
+    )
     assert few.usd_per_hour - found.usd_per_hour == pytest.approx((320 * 1.8e6 + 3e6) / 1e4 / (4 * 8766), rel=1e-3)

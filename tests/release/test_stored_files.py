@@ -124,6 +124,7 @@ def test_a_trace_opens_with_its_times(cli, monkeypatch):
     monkeypatch.chdir(STORED.parent)
     recorded = json.loads((STORED / "gemm.trace.json").read_text())
     opened = cli.json("trace", "stored/gemm.pftrace")
+    opened["calls"] = [{key: call[key] for key in recorded["calls"][0]} for call in opened["calls"]]
     assert {key: opened[key] for key in recorded} == recorded
 
 

@@ -8,7 +8,12 @@ import perfmodel as pm
 from perfmodel.studies.designs.expression import parse
 
 WORK = {"name": "gemm", "m": 512, "n": 8192, "k": 8192}
-STUDY = {"chip": "rebel100", "workload": WORK, "vary": {"compute.cores": [4, 10, 16], "dram.stacks": [1, 2]}}
+STUDY = {
+    "chip": "rebel100",
+    "software": "tuned",
+    "workload": WORK,
+    "vary": {"compute.cores": [4, 10, 16], "dram.stacks": [1, 2]},
+}
 
 
 @pytest.mark.parametrize(

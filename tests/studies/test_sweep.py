@@ -15,6 +15,7 @@ from perfmodel.studies.sweep.run import run_sweep
 
 DECODE = {
     "chip": "rebel100",
+    "software": "tuned",
     "workload": {"name": "llm-step", "model": "llama-3.1-70b", "context_tokens": 4096, "weight_dtype": "fp8"},
     "vary": {
         "dies": [1, 4, 8],
@@ -26,6 +27,7 @@ DECODE = {
 }
 LINK = """
 chip = "rebel100"
+software = "tuned"
 [workload]
 name = "d2d-transfer"
 [vary]

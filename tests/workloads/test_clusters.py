@@ -40,8 +40,10 @@ def test_an_exchange_of_tokens_is_never_faster_than_its_links():
 
 
 def test_eight_times_the_devices_serve_five_times_as_fast():
+    """The prompts are short, as one group's long prefill holds up all the others."""
     few, many = (
-        predicted("llm-serving", model="deepseek-v3", dtype="fp8", moe_ep=n, concurrency=32 * n) for n in (8, 64)
+        predicted("llm-serving", model="deepseek-v3", dtype="fp8", moe_ep=n, concurrency=32 * n, input_tokens=16)
+        for n in (8, 64)
     )
     assert few.fits and many.tokens_per_s > 5 * few.tokens_per_s
 

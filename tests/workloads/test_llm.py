@@ -146,9 +146,11 @@ def test_requests_are_a_prefill_and_decode_steps(chip):
         float(batch_s), rel=2e-3
     )
     serving = pm.workload("llm-serving", **model, **lengths, concurrency=16)
+    bare = {"host_layer_us": 0, "mixed_share": 0, "prefill_factor": 1}
+    chip = chip.replace({f"software.serving_{name}": value for name, value in bare.items()})
     tpot_s = np.mean(steps_s) + 15 / 101 * pm.predict(chip, prefill).time_s
     assert pm.predict(chip, serving).time_s == pytest.approx(float(tpot_s), rel=2e-3)
-    crowded = pm.predict(chip, serving.replace({"concurrency": 10**5}))
+    crowded = pm.predict(chip, serving.replace({"concurrency": 10**5, "max_running": 10**5, "step_tokens": 10**6}))
     assert crowded.fits and crowded.running_requests == pytest.approx(
         0.9 * (140 * 2**30 - float(crowded.memory_reserved_bytes) - 2.4716e9) / (401 * 32768), rel=1e-3
     )

@@ -26,6 +26,8 @@ functional_workers: [1-1, 2-1, 1-2, 2-2]
 harvested_workers: [3-1, 3-2]
 worker_l1_size: 1048576
 """
+UNTHROTTLED = {"power.limit_w": 1e7}
+"""Under a power limit, a faster part may draw what another needs."""
 
 
 @pytest.fixture(scope="module")
@@ -299,7 +301,9 @@ def test_physics(blackhole, trace, case):
     free = np.array([QUANTITIES[path].kind in ("rate", "delay", "size") for path in paths])
 
     def log_time(logs):
-        result = pm.predict(blackhole.replace(dict(zip(paths, start * jax.numpy.exp(logs), strict=True))), work)
+        result = pm.predict(
+            blackhole.replace(dict(zip(paths, start * jax.numpy.exp(logs), strict=True)) | UNTHROTTLED), work
+        )
         return jax.numpy.log(result.time_s * 1e6), result
 
     evaluate = jax.jit(jax.vmap(jax.value_and_grad(log_time, has_aux=True)))

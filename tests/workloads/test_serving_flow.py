@@ -149,7 +149,7 @@ def test_vllms_share_is_of_all_memory():
     h100 = pm.load_chip("h100", software="vllm")
     qwen = serving(
         model="qwen3-235b-a22b", weight_dtype="fp8", kv_dtype="bf16", tp=4, concurrency=1000, input_tokens=1000,
-        output_tokens=8,
+        output_tokens=8, step_tokens=10**6,
     )  # fmt: skip
     assert pm.predict(h100, qwen).running_requests * 1008 == approx(178_880, rel=0.15)
     llama = serving(model="llama-3.1-70b", dtype="fp8", concurrency=128)

@@ -133,3 +133,11 @@ def test_sharing_out_a_sequence_divides_its_activations_and_passes_its_keys_roun
 def test_a_layout_that_cannot_run_is_refused(arguments, words):
     with pytest.raises(pm.InputError, match=words):
         training(**arguments)
+
+
+@pytest.mark.parametrize(("tp", "pp", "devices"), [(2, 1, 2), (8, 2, 64), (4, 2, 128), (1, 4, 16)])
+def test_larger_nodes_are_never_slower_where_the_network_lies_behind_the_link(chip, tp, pp, devices):
+    """Only the few microseconds of a ring's steps, which a tree between nodes saves, may differ."""
+    work = pm.workload("llm-training", model="llama-3.1-8b", global_batch=384, tp=tp, pp=pp, devices=devices)
+    times_s = [float(pm.predict(chip.replace({"network.devices_per_node": 2**n}), work).time_s) for n in range(7)]
+    assert all(times_s[n + 1] <= 1.01 * times_s[n] for n in range(6))

@@ -14,7 +14,7 @@ WEIGHT_BYTES = 70_553_706_496 + EMBEDDING_BYTES + (2 * 80 + 1) * 8192
 
 @pytest.fixture(scope="module")
 def ideal():
-    return pm.load_chip("rebel100", software="ideal")
+    return pm.load_chip("rebel100", software="ideal").replace({"power.limit_w": 1e5})
 
 
 @pytest.fixture(scope="module")
@@ -166,6 +166,6 @@ def test_a_chip_of_one_die_needs_no_mesh_or_links(chip, step):
 def test_float32_agrees_with_float64(chip, step):
     single = float(pm.predict(chip, step).time_s)
     with jax.enable_x64(True):
-        double = pm.predict(pm.load_chip("rebel100"), step).time_s
+        double = pm.predict(pm.load_chip("rebel100", software="tuned"), step).time_s
         assert double.dtype == np.float64
         assert single == pytest.approx(float(double), rel=1e-5)

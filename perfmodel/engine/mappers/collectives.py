@@ -65,7 +65,8 @@ def map_collective(machine: Machine, sent: Collective) -> Mapped:
 
     Among N nodes, each device also runs the collective on its n-th of the buffer with its peers in the others, in the
     log2 N steps of a tree. In an all-to-all it sends a message to every other device. The two levels work side by
-    side. No measurement stands behind the rings between nodes.
+    side, but a device whose one link also leads to its host reaches the network's port over that link. No
+    measurement stands behind the rings between nodes.
     """
     (op, size_bytes, devices, stride, standalone), chip, software = sent, machine.chip, machine.chip.software
     step_us, efficiency, ramp_us, ramp_exponent = (
@@ -74,10 +75,12 @@ def map_collective(machine: Machine, sent: Collective) -> Mapped:
     )
     on_link, on_network, local, port_share, ways = _shares(chip, op, devices, stride)
     steps, several = _ring_steps(op, local) / ways, indicator(devices - 1)
-    efficiency *= 1 - software.collective_pair_loss * indicator(local - 1) * 2 / larger(local, 2.0)
-    least = [Use("link", size_bytes * on_link / port_share)]
-    busy = [Use("link", least[0].amount / efficiency)]
     link = component_of(chip, "link", "a collective")
+    is_only_link = link.host_gb_s is None
+    linked = devices if is_only_link else local
+    efficiency *= 1 - software.collective_pair_loss * indicator(linked - 1) * 2 / larger(linked, 2.0)
+    least = [Use("link", size_bytes * on_link / port_share)]
+    busy = [Use("link", (least[0].amount + size_bytes * on_network * is_only_link) / efficiency)]
     ramp_bytes = ramp_us * 1e3 * link.bandwidth_gb_s
     if op == "alltoall":
         steps = steps if link.topology in ("line", "ring") else several * DIRECT_STEPS
@@ -144,7 +147,8 @@ def map_device_transfer(machine: Machine, sent: DeviceTransfer) -> Mapped:
     node_devices = devices if network is None else network.devices_per_node
     port_share = group_gb_s(link, 2.0, node_devices, direct=False) / link.bandwidth_gb_s
     is_far = indicator(devices - node_devices)
-    busy = [Use("link", (1 - is_far) * size_bytes / (port_share * chip.software.ccl_efficiency))]
+    on_link = (1 - is_far) / port_share + is_far * (link.host_gb_s is None)
+    busy = [Use("link", size_bytes * on_link / chip.software.ccl_efficiency)]
     if network is None:
         return _sending(busy, (), 0.0, [])
     return _sending(

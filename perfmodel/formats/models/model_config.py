@@ -45,6 +45,8 @@ def load_model(model: object, beside: Path = Path()) -> Decoder:
         path, name, doubt = fetch_config(str(model)), str(model), fetch_quantisation(str(model))
     else:
         path, doubt = find("model", model, dict.fromkeys(MODELS, Path()), beside), ""
+        if path.is_dir() and not (path / "config.json").exists() and (files := sorted(path.glob("*.gguf"))):
+            raise InputError(f"{path} has no config.json. Name one of its GGUF files, such as {files[0].name}.")
         path = path / "config.json" if path.is_dir() else path
         name = path.absolute().parent.name if path.name == "config.json" else path.stem
     document, stated = read_json(path), _quantisation_beside(path)

@@ -92,16 +92,19 @@ def _add_tiles(draft: Draft) -> None:
     """Start from the other chip's tile, and change it only where it cannot suit this core.
 
     Its columns and terms span at least one of the core's arrays. Its rows are at most half the operations that the chip
-    does while a byte of memory arrives, so that a product of one row waits for its weights and not for padding. It then
-    shrinks until its results fit the scratchpad, and one step's operands a quarter of it.
+    does while a byte of memory arrives, so that a product of one row waits for its weights and not for padding. Beside
+    SRAM, which would leave it one row, only the short tile is held to that. It then shrinks until its results fit the
+    scratchpad, and one step's operands a quarter of it.
     """
     sheet, like = draft.sheet, Machine(draft.like).units
     lent = {"tile_m": float(like.tile_m), "tile_n": float(like.tile_n), "tile_k": float(like.tile_k)}
     side = 2.0 ** round(math.log2(max(draft.sheet.core_ops_per_cycle / (2 * ARRAYS_PER_CORE), 1)) / 2)
     rows, columns, terms = lent["tile_m"], max(lent["tile_n"], side), max(lent["tile_k"], side)
+    short_rows = float(compute.short_tile_rows(like))
     if sheet.memory is not None and sheet.memory.bandwidth_gb_s is not None:
         ops_per_byte = draft.sheet.core_ops_per_cycle * sheet.cores * sheet.clock_ghz / sheet.memory.bandwidth_gb_s
-        rows = min(rows, power_of_two_below(ops_per_byte / 2))
+        short_rows = min(short_rows, few_rows := power_of_two_below(ops_per_byte / 2))
+        rows = min(rows, side if sheet.memory.standard is None else few_rows)
     else:  # the weights lie on the chip, and arrive as fast as an array can take them
         rows = min(rows, side)
     room_bytes = draft["sram.scratchpad_mib"] * MIB
@@ -112,6 +115,6 @@ def _add_tiles(draft: Draft) -> None:
     for name, size in zip(lent, (rows, columns, terms), strict=True):
         note = f"as on {draft.like_name}" if size == lent[name] else "to suit the core's rate, scratchpad and memory"
         draft.assume(f"compute.{name}", size, around(size, 2), note)
-    short_rows = min(float(compute.short_tile_rows(like)), rows)
+    short_rows = min(short_rows, rows)
     note = f"as on {draft.like_name}, and no more than a tile's rows"
     draft.assume("compute.short_tile_m", short_rows, (short_rows / 2, min(2 * short_rows, rows)), note)

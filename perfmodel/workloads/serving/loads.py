@@ -45,9 +45,9 @@ def in_one_pool(worker: Worker, demand: Demand) -> Load:
     traffic = worker.traffic
     slots = smaller(demand.slots, traffic.most_running)
     if demand.arrivals_per_ns is not None:
-        return _with_arrivals(
-            worker, demand._replace(slots=larger(slots, 1.0)), demand.arrivals_per_ns / demand.workers
-        )
+        busy = demand.workers * smaller(demand.slots, 1.0)  # fewer slots than workers leave some idle
+        own = demand._replace(workers=busy, slots=larger(slots, 1.0))
+        return _with_arrivals(worker, own, demand.arrivals_per_ns / busy)
     assert demand.clients is not None
 
     def served(steps: Steps, burst_prompt_ns: Scalar) -> Served:

@@ -146,7 +146,7 @@ def test_every_rate_of_one_run_gives_the_same_error():
 def test_the_output_says_what_each_column_was_read_as(cli, write):
     text = cli.text("validate", "h200", "gemm", write("a.csv", "precision,m,n,k,host,time_ms\nfp8,64,64,64,a,1\n"))
     assert (
-        "Measured: time_ms as the time, in ms\nInputs: m, n, k, precision as dtype\nDefaults: placement=local "
+        "Measured: time_ms as the time, in ms\nInputs: m, n, k, precision as dtype\nDefaults: placement=local, "
         "activations_in=dram\nLabels, which change no prediction: host\n"
     ) in text
 

@@ -144,7 +144,9 @@ def test_serving_runs_with_clients_and_with_arrivals_in_one_file(cli, tmp_path):
     assert report["software"] == ["vllm"]
     chip, lengths = pm.load_chip("h200", software="vllm"), {"input_tokens": 2000, "output_tokens": 200}
     rows = sorted(report["worst"], key=lambda row: row["line"])
-    for row, load, tpot_ms in zip(rows, ({"concurrency": 16}, {"arrival_rate": 4}), (9.5, 7.2), strict=True):
+    for row, load, tpot_ms in zip(
+        rows, ({"concurrency": 16, "requests_per_client": 12}, {"arrival_rate": 4}), (9.5, 7.2), strict=True
+    ):
         assert {name: row[name] for name in row.keys() & report["read_as"]} == lengths | load
         predicted_s = float(pm.predict(chip, pm.workload("llm-serving", **LLAMA, **lengths, **load)).time_s)
         assert (row["measured"], row["predicted"]) == pytest.approx((tpot_ms, 1e3 * predicted_s), rel=1e-4)
@@ -240,7 +242,7 @@ def test_a_fit_records_the_inputs_that_only_some_rows_have(write):
     records = [CLIENTS | {"max_concurrency": clients} for clients in (8, 16)]
     records += [ARRIVALS | {"request_rate": rate} for rate in (2, 4)]
     table = write("serve.jsonl", "\n".join(map(json.dumps, records)))
-    settings = {"free": ["software.serving_stall_share"], "starts": 1, "folds": 0, "iterations": 1}
+    settings = {"free": ["software.serving_prefill_factor"], "starts": 1, "folds": 0, "iterations": 1}
     spans = (
         origin_of(pm.calibrate("h200", "llm-serving", table, arguments=LLAMA, **settings).chip)
         .fits[-1]
