@@ -55,7 +55,7 @@ def all_faults() -> Iterator[Callable[[], AbstractContextManager[None]]]:
     ...         with check():
     ...             raise InputError(f"{name} is wrong.")
     Traceback (most recent call last):
-    perfmodel.errors.InputError: a is wrong.
+    perfmodel.core.errors.InputError: a is wrong.
     b is wrong.
     """
     faults: list[object] = []

@@ -86,7 +86,7 @@ def _with_trend_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array])
 def ceil_with_slope(ratio: Scalar) -> Array:
     """max(1, ceil(ratio)): how many tiles, waves or passes it takes. The gradient is that of max(1, ratio).
 
-    >>> float(whole_steps(2.1)), float(jax.grad(whole_steps)(2.1)), float(jax.grad(whole_steps)(0.4))
+    >>> float(ceil_with_slope(2.1)), *(float(jax.grad(ceil_with_slope)(each)) for each in (2.1, 0.4))
     (3.0, 1.0, 0.0)
     """
     ratio = larger(ratio, 1.0)

@@ -39,7 +39,7 @@ def workload(name: str, /, **arguments: Any) -> Workload:
             `function` of a `graph` is a JAX function or a PyTorch module.
 
     >>> workload("gemm", m=1, n=4096, k=4096)
-    gemm(m=1, n=4096, k=4096, dtype='bf16', placement='local')
+    gemm(m=1, n=4096, k=4096, dtype='bf16', placement='local', activations_in='dram')
     """
     return build_workload(name, arguments)
 

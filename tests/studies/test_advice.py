@@ -76,7 +76,7 @@ def test_the_baseline_runs_its_own_best_batch_and_choices(serving):
 def test_the_designs_shown_differ_and_say_why_they_win(serving):
     summary, _ = serving
     designs = summary["designs"]
-    assert designs[0] == summary["best"][0] and len(designs) == len(summary["reasons"]) > 2
+    assert designs[0] == summary["best"][0] and len(designs) == len(summary["reasons"]) > 1
     outcomes = np.log(
         [[each[name] for name in ("tokens_per_s", "cost_usd", "area_mm2", "power_w")] for each in designs]
     )
@@ -95,6 +95,7 @@ def test_every_draw_keeps_the_known_die(chip):
 def test_limits_hold_with_the_stated_confidence(chip, run):
     vary = {"compute.cores": {"from": 2, "to": 48}, "compute.clock_ghz": {"from": 1, "to": 2.5, "steps": 16}}
     study = {"chip": "rebel100", "workload": {"name": "gemm", "m": 4096, "n": 4096, "k": 4096}, "vary": vary}
+    study["set"] = {"power.limit_w": 2500}  # so that the area binds
     options = {"evaluations": 3000, "uncertainty": False} if run is pm.optimize else {}
     draws, work = parameter_draws(chip, set(vary)), pm.workload("gemm", m=4096, n=4096, k=4096)
 

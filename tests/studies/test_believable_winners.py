@@ -37,7 +37,7 @@ def test_a_bare_range_takes_natural_steps_and_stated_ones_stand():
 def test_the_nominal_prediction_lies_near_the_median_of_the_draws(phase):
     work = STEP | ({"phase": "prefill", "batch": 1} if phase == "prefill" else {})
     study = load_study({"chip": "rebel100", "workload": work, "vary": {"dies": [4]}})
-    nominal_s = pm.predict(study.chip, study.variants[0].jobs[0].workload).time_s
+    nominal_s = float(pm.predict(study.chip, study.variants[0].jobs[0].workload).time_s)
     assert np.median(Draws(study).outcomes({"dies": 4})["time_s"]) == pytest.approx(nominal_s, rel=0.06)
 
 
@@ -49,7 +49,7 @@ def test_each_technology_is_drawn_about_its_own_figures():
 
 
 def test_a_study_says_why_designs_cannot_be_built_and_which_assumption_decides(cli, write, tmp_path):
-    cost_usd = float(pm.predict(pm.load_chip("rebel100").replace({"dram.stacks": 2}), pm.workload(**STEP)).cost_usd)
+    cost_usd = float(pm.predict(pm.load_chip("rebel100").replace({"dram.stacks": 2}), STEP).cost_usd)
     study = f"""chip = "rebel100"
         workload = {{ name = "llm-step", model = "llama-3.1-70b", weight_dtype = "fp8" }}
         vary = {{ "dram.stacks" = [1, 2, 6] }}

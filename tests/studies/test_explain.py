@@ -49,7 +49,7 @@ def test_quoted_changes_are_the_exact_models(chip, step, found):
 
 def test_counts_move_by_one_within_their_bounds(chip, found):
     counts = {path for path in chip.parameters() if QUANTITIES[path].is_count}
-    assert found.counts.keys() == counts - {"area.spare_d2d_links"}
+    assert found.counts.keys() == counts - {"area.spare_d2d_links", "area.joined_dies"}
     assert {side: change.value for side, change in found.counts["dies"].items()} == {"one_more": 5, "one_fewer": 3}
     assert list(found.counts["dram.stacks"]) == ["one_more"]
 
@@ -66,7 +66,14 @@ def test_faster_pins_help_until_the_mesh_limits(chip, found):
 
 
 def test_the_command_speaks_plainly(cli, found):
-    words = ["explain", "rebel100", "llm-step", *(f"{name}={value}" for name, value in STEP.items())]
+    words = [
+        "explain",
+        "rebel100",
+        "--software",
+        "tuned",
+        "llm-step",
+        *(f"{name}={value}" for name, value in STEP.items()),
+    ]
     saved = -found.ten_percent["dram.pin_rate_gbps"].time_change
     assert f"10% faster DRAM pins: {saved:.1%} less time" in cli.text(*words)
     assert cli.json(*words)["elasticity"] == pytest.approx(found.elasticity)

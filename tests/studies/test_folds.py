@@ -41,6 +41,8 @@ def test_a_fallback_from_the_workloads_shape_is_said():
 def test_the_recipes_hold_out_one_value_at_a_time_from_all_of_their_tables(reference, name, column):
     document = tomllib.loads((RECIPES / f"{name}.toml").read_text())
     document["chips"] = {chip: {"free": "software.step_us"} for chip in document["chips"]}
+    for table in document["tables"]:  # the converted table has the same rows
+        table["file"] = table["file"].replace("../build", str(reference))
     recipe = load_recipe(document)
     pairs = {
         pair

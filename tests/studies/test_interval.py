@@ -80,7 +80,8 @@ def test_inputs_beyond_the_measured_ones_are_named(write):
 
 
 def test_rebel100_says_what_it_borrows_and_its_unknown_clock_leaves_its_peak_alone(cli):
-    words = ["predict", "rebel100", "gemm", "m=8192", "n=8192", "k=8192"]
+    words = ["predict", "rebel100", "gemm", "m=8192", "n=8192", "k=8192", "--software", "tuned"]
+    words += ["--set", "power.limit_w=2000"]
     report, text = cli.json(*words), cli.text(*words)
     assert report["interval_90_s"][0] < report["time_s"] < report["interval_90_s"][1]
     assert "dram.pin_rate_gbps = 9.375 is above every measured value (3.186 to 7.992)" in text

@@ -12,6 +12,7 @@ from perfmodel.studies.results.robustness import parameter_draws
 SMALL, LARGE = {"m": 8, "n": 8192, "k": 8192}, {"m": 4096, "n": 4096, "k": 4096}
 GEMM = {
     "chip": "rebel100",
+    "software": "tuned",
     "workload": {"name": "gemm", "m": 512, "n": 8192, "k": 8192},
     "vary": {
         "compute.cores": {"from": 2, "to": 40},
@@ -26,6 +27,7 @@ GEMM = {
 def test_weighted_workloads_and_choices_equal_their_predictions(chip, tmp_path):
     study = {
         "chip": "rebel100",
+        "software": "tuned",
         "workloads": [{"name": "gemm", "label": "small", "weight": 30, **SMALL}, {"name": "gemm", **LARGE}],
         "vary": {"workload.dtype": ["bf16", "fp8"], "compute.cores": [4, 16, 32], "workload.small.m": [1, 64]},
         "goal": {"minimize": ["time_s", "area_mm2"], "limits": {"area_mm2": {"at_least": 1000, "at_most": 1500}}},
@@ -74,7 +76,8 @@ def test_the_winner_is_tested_against_the_uncertain_parameters(optimum):
     assert winner["interval_90"][0] < winner["interval_90"][1]
     drawn = parameter_draws(pm.load_chip("rebel100"), {"compute.clock_ghz"})
     assert "compute.clock_ghz" not in drawn and "dram.stacks" not in drawn
-    assert 12000 <= drawn["cost.wafer_usd"].min() < 14000 < 19000 < drawn["cost.wafer_usd"].max() <= 20000
+    low, high = np.percentile(drawn["cost.wafer_usd"], [5, 95])
+    assert 12000 <= low < 14500 < 18500 < high <= 20000
 
 
 LINK = """

@@ -67,7 +67,9 @@ class Traffic(NamedTuple):
         arrivals = self.arrivals(running)
         polled = arrivals * self.poll_steps + 1e-3
         held = indicator(self.hold_steps) * (1 + arrivals * (self.poll_steps + self.hold_steps))
-        return smaller(larger(polled / -jnp.expm1(-polled), held), smaller(self.budget_prompts, larger(running, 1.0)))
+        # It lies within these bounds anyway, but interval arithmetic would not see that.
+        taken = smaller(larger(polled / -jnp.expm1(-polled), larger(polled, 1.0)), 1 + polled)
+        return smaller(larger(taken, held), smaller(self.budget_prompts, larger(running, 1.0)))
 
     def waited_steps(self, running: Scalar) -> Scalar:
         """Return those before its own: the one that is already scheduled, and those for which it is not taken."""
@@ -127,11 +129,11 @@ def with_clients(
     steady_p99 = alone + smaller(steps.prompt * poisson_p99(ahead / steps.prompt), most_ahead)
     steady_p99 += (traffic.hold_steps + traffic.poll_steps - traffic.waited_steps(running)) * steps.decode
     together = smaller(running, larger(budget, 1.0))
-    burst = steps.front + burst_prompt_ns * ((running - together) / (2 * traffic.stages) + together)
+    burst = steps.front + burst_prompt_ns * (larger(running - together, 0.0) / (2 * traffic.stages) + together)
     last_of_the_burst = smaller(running * (1 - 0.01 / larger(first_share, _TINY)) + together / 2, running)
     first, later = first_share * burst + (1 - first_share) * steady, (traffic.output_tokens - 1) * token
     first = larger(first, steps.front + least_cycle_ns(traffic, steps, running) - later)
-    slot_ns = (clients / running - 1) * (first + later)
+    slot_ns = larger(clients / running - 1, 0.0) * (first + later)
     in_the_burst = indicator(100 * first_share - 1) * (
         steps.front + burst_prompt_ns * last_of_the_burst / traffic.stages
     )

@@ -42,7 +42,8 @@ class Worker(NamedTuple):
         """Return a step with so many prompts, or with the mean chunk of one, and a token for each decoding request."""
         sequences, chunk = larger(prompts, 1.0), smaller(prompts, 1.0) * self.prompt_tokens
         beside = decoding / (self.shard.pp * larger(sequences, self.shard.groups))
-        tokens = Tokens(False, sequences, chunk + beside, self.prefix_tokens + (self.prompt_tokens - chunk) / 2)
+        earlier_tokens = self.prompt_tokens * larger(1 - prompts, 0.0) / 2
+        tokens = Tokens(False, sequences, chunk + beside, self.prefix_tokens + earlier_tokens)
         return self.work.phase(self.chip, "prefill", self.shard, tokens)
 
     def served_ns(self, kernels_ns: Scalar) -> Array:

@@ -118,7 +118,7 @@ def test_a_prefill_pool_near_saturation_makes_prompts_wait():
 def test_no_prefill_workers_is_one_pool():
     shared, zero = served(concurrency=32), served(concurrency=32, prefill_workers=0)
     assert [zero.metrics[name] for name in METRICS] == pytest.approx(
-        [shared.metrics[name] for name in METRICS], rel=1e-5
+        [float(shared.metrics[name]) for name in METRICS], rel=1e-5
     )
 
 
