@@ -78,7 +78,7 @@ def test_its_chip_file_reads_back(page):
 
 
 def test_optimize_finds_what_the_sweep_does(page):
-    study = page["study"] | {"goal": {"limits": {"cost_usd": 4250}}}
+    study = page["study"] | {"goal": {"limits": {"cost_usd": 4800}}}
     best = pm.optimize(study, evaluations=1000, uncertainty=False).best
     assert best["pim.bandwidth_factor"] * best["pim.batch_lanes"] == 16  # the most that the money buys
 

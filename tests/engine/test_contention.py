@@ -37,7 +37,7 @@ def _cycles(chip, work):
 def on_shared_code(chip, work):
     """The workload with its routes as arrays of one length, so that one compilation serves any traffic."""
     geometry = {
-        name: np.resize(each, 64).astype(np.float32) if np.ndim(each) else np.float32(each)
+        name: np.resize(each, 64).astype(np.float32) if np.ndim(each) and "order_" not in name else np.float32(each)
         for name, each in work.routed(chip.floorplan).items()
     }
     if work.name == "noc-burst":
@@ -93,7 +93,7 @@ def test_the_same_transfers_cost_the_same_as_a_burst_as_flows_and_as_a_trace(bla
         )  # fmt: skip
         assert cycles(blackhole, "noc-flows", transfers=flows) == pytest.approx(burst, rel=1e-4)
         # A trace also knows the order of its reads from L1, which can only hold them up.
-        most = 1.5 if (op, memory) == ("read", "l1") else 1 + 1e-4
+        most = 1.3 if (op, memory) == ("read", "l1") else 1 + 1e-4
         assert 1 - 1e-4 < cycles(blackhole, "noc-trace", file=path) / burst < most
 
     holds()

@@ -139,7 +139,7 @@ def test_a_slow_host_sets_the_time_of_a_small_batch(from_jax):
 def test_a_power_limit_that_slows_nothing_is_not_the_bottleneck():
     """Products and passes over memory take turns, so that neither's unit is held for as long as the power is."""
     work = graph(lambda x, w: jax.nn.relu(x @ w), shaped(2**18, 768), shaped(768, 1024))
-    chip = pm.load_chip("rtx4090").replace({"power.limit_w": 415})
+    chip = pm.load_chip("rtx4090").replace({"power.limit_w": 380})
     found, cooler = pm.predict(chip, work), pm.predict(chip.replace({"power.limit_w": 200}), work)
     assert found.time_s == pytest.approx(time_s(chip.replace({"power.limit_w": 2000}), work), rel=0.01)
     assert found.utilization["power"] > found.utilization[found.bottleneck]

@@ -47,7 +47,8 @@ def test_each_part_adds_its_own_area_and_energy(unthrottled):
     dearer = metrics(
         unthrottled, {"power.dram_pj_per_bit": unthrottled.power.dram_pj_per_bit + 1}, "llm-step", **DECODE
     )
-    assert dearer["energy_j"] - base["energy_j"] == pytest.approx(8e-12 * base["dram_bytes"], rel=1e-3)
+    at_these_pins = float(unthrottled.dram.pin_rate_gbps / unthrottled.power.nominal_pin_gbps) ** 0.5
+    assert dearer["energy_j"] - base["energy_j"] == pytest.approx(8e-12 * at_these_pins * base["dram_bytes"], rel=1e-3)
     assert dearer["time_s"] == base["time_s"]
     assert base["energy_j"] == pytest.approx(base["power_w"] * base["time_s"], rel=1e-5)
     assert 0 < base["power_w"] < base["peak_power_w"]

@@ -111,7 +111,7 @@ def workloads(folder):
         "wormhole": [
             pm.workload("noc-burst", memory="dram_sharded", **burst | {"txn_bytes": 16}),
             pm.workload("collective", devices=8, size_bytes=2**24),
-            pm.workload("gemm", m=4096, n=4096, k=4096),
+            pm.workload("gemm", m=4096, n=4096, k=4096, fidelity="hifi4"),
         ],
         "rx7900xtx": chases,
         "vega64": [pm.workload("shader", **shader, sgprs=90)],

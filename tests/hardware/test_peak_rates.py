@@ -44,6 +44,7 @@ FALLBACKS = {
     "fp32": "fp32", "tf32": "tf32 fp32", "bf16": "fp16", "fp16": "fp16", "fp8": "fp8 fp16", "bfp8": "int8 fp8 fp16",
     "mxfp8": "fp8 fp16", "int8": "int8 fp16", "int4": "int4 int8 fp16",
 } | dict.fromkeys(("fp4", "nvfp4", "mxfp4", "bfp4"), "fp4 fp8 fp16")  # fmt: skip
+FALLBACKS |= dict.fromkeys(("q4_0", "q4_k_m", "q8_0"), "int8 fp16")
 BELOW_BOOST = 0.92
 """NVIDIA states its fp32 rate at a higher clock than its matrix rates."""
 

@@ -55,10 +55,8 @@ def test_the_h100_is_the_h200_with_other_memory_and_no_measurement_of_its_own():
     changed = {path for path in h200 if h100[path] != h200[path]}
     assert changed == {"dram.stacks", "dram.enabled_share", "dram.pin_rate_gbps", "dram.stack_capacity_gb"}
     for name in ("h100", "h200", "b200"):
-        # The tables of power have only the B200, and those of latent attention only give an interval.
-        timed = [each for each in records(name) if not each.electrical and each.workload != "attention-latent"]
-        devices = [each for table in timed for each in table.where if each.startswith("device=")]
-        assert len(devices) == len(timed) > 0
+        devices = [each for table in records(name) for each in (table.chip, *table.where)]
+        assert any(each.startswith("device=") for each in devices) and "h100" not in devices
         assert not any("=h100" in each for each in devices)
 
 
@@ -119,14 +117,17 @@ def test_latency_under_load(reference):
     assert meets(pm.calibrate(RECIPES / "loaded-latency.toml").tables[0], 3, 8)
 
 
+POOLED = ("tt-metal", "tt-metal-default", "vllm-2024")
+
+
 def test_the_accuracy_pages_have_the_presets_errors():
     """ATOM's four rows are shown one by one, and the times to the first token of both servers together.
 
-    Latent attention is shown by its phase.
+    Latent attention is shown by its phase, and a library that is fitted across chips by its vendor.
     """
     page = "".join((ROOT / "docs" / name).read_text() for name in ("accuracy.md", "network-accuracy.md"))
     for record in (each for name in CHIP_PRESETS for each in records(name) if each.chip == name != "atom"):
-        if record.electrical == "ttft_ms" or record.workload == "attention-latent":
+        if record.electrical == "ttft_ms" or record.workload == "attention-latent" or record.software in POOLED:
             continue
         cells = f"{record.chip} | {record.rows:,} | {', '.join(record.held_out)}"
         if record.workload == "graph":

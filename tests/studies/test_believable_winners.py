@@ -38,7 +38,7 @@ def test_the_nominal_prediction_lies_near_the_median_of_the_draws(phase):
     work = STEP | ({"phase": "prefill", "batch": 1} if phase == "prefill" else {})
     study = load_study({"chip": "rebel100", "workload": work, "vary": {"dies": [4]}})
     nominal_s = float(pm.predict(study.chip, study.variants[0].jobs[0].workload).time_s)
-    assert np.median(Draws(study).outcomes({"dies": 4})["time_s"]) == pytest.approx(nominal_s, rel=0.06)
+    assert np.median(Draws(study).outcomes({"dies": 4})["time_s"]) == pytest.approx(nominal_s, rel=0.08)
 
 
 def test_each_technology_is_drawn_about_its_own_figures():

@@ -104,7 +104,7 @@ def _add_tiles(draft: Draft) -> None:
     if sheet.memory is not None and sheet.memory.bandwidth_gb_s is not None:
         ops_per_byte = draft.sheet.core_ops_per_cycle * sheet.cores * sheet.clock_ghz / sheet.memory.bandwidth_gb_s
         short_rows = min(short_rows, few_rows := power_of_two_below(ops_per_byte / 2))
-        rows = min(rows, side if sheet.memory.standard is None else few_rows)
+        rows = side if sheet.memory.standard is None else min(rows, few_rows)
     else:  # the weights lie on the chip, and arrive as fast as an array can take them
         rows = min(rows, side)
     room_bytes = draft["sram.scratchpad_mib"] * MIB
