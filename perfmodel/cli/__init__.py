@@ -119,12 +119,23 @@ def predict(commands: bool, trace: Path | None, plot: Path | None, as_json: bool
 @main.command()
 @chip_and_workload
 @click.option("--top", default=10, show_default=True, type=click.IntRange(min=1), help="Rows in each table.")
+@click.option(
+    "--page", type=click.Path(path_type=Path), metavar="FILE.html", help="Write a page on which to drag the parameters."
+)
 @json_option
-def explain(top: int, as_json: bool, **inputs: Any) -> None:
+def explain(top: int, page: Path | None, as_json: bool, **inputs: Any) -> None:
     """Rank CHIP's parameters by what they are worth for WORKLOAD."""
     from perfmodel.report.explanation import explanation_report, print_explanation
 
-    emit(explanation_report(*load_inputs(**inputs)), as_json, partial(print_explanation, top=top))
+    report = explanation_report(*(loaded := load_inputs(**inputs)))
+    if page is not None:
+        from perfmodel.report.live import write_live_page
+
+        write_live_page(*loaded, page)
+        report["page"] = str(page)
+    emit(report, as_json, partial(print_explanation, top=top))
+    if page is not None and not as_json:
+        click.echo(f"\nWrote {page}.")
 
 
 for command in (

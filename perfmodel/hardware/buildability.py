@@ -75,10 +75,13 @@ def build_share(chip: Chip, die_mm2: Scalar, energy: Energy | None) -> Array:
     return largest(*(each.amount / each.most for each in needs(chip, die_mm2, energy).values()))
 
 
+def needs_of(chip: Chip) -> dict[str, Need]:
+    return needs(chip, die_area.die_area_mm2(chip), None if chip.power is None else Energy(chip))
+
+
 @taped_with_labels
 def _needs_and_outer_edges(chip: Chip) -> tuple[list[tuple[str, Need]], Scalar]:
-    found = needs(chip, die_area.die_area_mm2(chip), None if chip.power is None else Energy(chip))
-    return list(found.items()), 1.0 if chip.dram is None else budget.outer_edges_of(chip)
+    return list(needs_of(chip).items()), 1.0 if chip.dram is None else budget.outer_edges_of(chip)
 
 
 def unbuildable(chip: Chip) -> list[str]:

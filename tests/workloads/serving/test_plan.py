@@ -36,11 +36,11 @@ def test_the_winner_beats_a_grid_and_one_more_client_breaks_the_limit_that_binds
 
 
 def test_a_given_load_gets_the_fewest_devices_of_the_best_chip(cli):
-    fixed = {"arrival_rate": 30, "tp": 1, "pp": 1, "prefill_workers": 0}
+    fixed = {"arrival_rate": 40, "tp": 1, "pp": 1, "prefill_workers": 0}
     text = [f"{name}={value}" for name, value in fixed.items()]
-    plan = cli.json("plan", "a100", "h200", "llm-serving", *WORDS, *text, "--devices", "16")
-    assert [each["chip"] for each in plan["best_of_each_chip"]] == ["a100", "h200"]
-    assert plan["best"][0]["chip"] == "h200"
+    plan = cli.json("plan", "h200", "b200", "llm-serving", *WORDS, *text, "--devices", "16")
+    assert [each["chip"] for each in plan["best_of_each_chip"]] == ["h200", "b200"]
+    assert plan["best"][0]["chip"] == "b200"
     for each in plan["best_of_each_chip"]:
         enough = (n for n in range(1, 17) if meets(served(each["chip"], **WORK, **fixed, workers=n)))
         assert each["devices"] == next(enough)
