@@ -1,6 +1,6 @@
 """Lets `optimize` vary every design choice of Rebel100 at once, over wide ranges, to see whether the model cheats.
 
-    python experiments/design_review.py [decode] [prefill] [experts]
+    python experiments/design_review.py [decode] [prefill] [experts] [mix]
 
 It prints each winner, and marks the parameters that sit at an end of their range. experiments/README.md reviews them.
 """
@@ -12,7 +12,7 @@ import perfmodel as pm
 from perfmodel.cli import compile_cache
 from perfmodel.hardware.design_choices import DESIGN_CHOICES
 
-EVALUATIONS = 100_000
+EVALUATIONS = 200_000
 RANGES = {
     "dies": (1, 16),
     "compute.cores": (1, 512),
@@ -48,25 +48,24 @@ RANGES = {
     "power.limit_w": (50, 5000),
 }
 LLAMA = {"name": "llm-step", "model": "llama-3.1-70b", "weight_dtype": "fp8"}
-WORK: dict[str, tuple[dict[str, Any], float]] = {
-    "decode": (LLAMA | {"batch": 32, "context_tokens": 4096}, 0.025),
-    "prefill": (LLAMA | {"phase": "prefill", "new_tokens": 2048}, 0.25),
-    "experts": (
-        {"name": "llm-step", "model": "qwen3-235b-a22b", "weight_dtype": "fp8", "batch": 64, "context_tokens": 4096},
-        0.05,
-    ),
+DECODE, PREFILL = LLAMA | {"batch": 32, "context_tokens": 4096}, LLAMA | {"phase": "prefill", "new_tokens": 2048}
+EXPERTS = {"name": "llm-serving", "model": "qwen3-235b-a22b", "dtype": "fp8", "concurrency": 64}
+MIX = [PREFILL | {"label": "prefill"}, DECODE | {"label": "decode", "weight": 16}]
+WORK: dict[str, tuple[dict[str, Any], dict[str, float]]] = {
+    "decode": ({"workload": DECODE}, {"time_s": 0.025}),
+    "prefill": ({"workload": PREFILL}, {"time_s": 0.25}),
+    "experts": ({"workload": EXPERTS}, {"tpot_ms": 50, "ttft_ms": 1000}),
+    "mix": ({"workloads": MIX}, {"decode.time_s": 0.025, "prefill.time_s": 0.25}),
 }
-"""Each with its longest step, in seconds."""
-USD_PER_W = 3.0
-"""Of electricity over three years, at about 11 cents a kWh."""
-OBJECTIVE = f"tokens_per_s / (cost_usd + {USD_PER_W:g} * power_w)"
+"""Each with its limits."""
+TECHNOLOGY = {"dram.standard": ["hbm3e", "hbm4"], "process": ["n4", "n2"]}
+OBJECTIVE = "tokens_per_s / usd_per_hour"
 
 
 def study(name: str) -> dict[str, Any]:
-    workload, longest_s = WORK[name]
-    vary = {path: {"from": low, "to": high} for path, (low, high) in RANGES.items()}
-    goal = {"maximize": OBJECTIVE, "limits": {"time_s": longest_s}}
-    return {"chip": "rebel100", "workload": workload, "vary": vary, "goal": goal}
+    work, limits = WORK[name]
+    vary = TECHNOLOGY | {path: {"from": low, "to": high} for path, (low, high) in RANGES.items()}
+    return {"chip": "rebel100", **work, "vary": vary, "goal": {"maximize": OBJECTIVE, "limits": limits}}
 
 
 def main() -> None:
@@ -81,6 +80,8 @@ def main() -> None:
     designs = {name: each.designs[0] for name, each in found.items()}
     designs |= {f"{name}, standard": each.best_within_standards or {} for name, each in found.items()}
     print(f"{'':32}{'rebel100':>10}", *(f"{name:>18}" for name in designs))
+    for path in TECHNOLOGY:
+        print(f"{path:42}", *(f"{each.get(path, '-'):>17} " for each in designs.values()))
     for path, (low, high) in RANGES.items():
         values = (each.get(path, float("nan")) for each in designs.values())
         marked = (f"{value:17.4g}{' ' if 1.05 * low < value < high / 1.05 else '*'}" for value in values)

@@ -37,6 +37,8 @@ STACKS = {"dram.stacks": [1, 2, 4], "dram.stack_capacity_gb": [13, 37.581]}
 LITTLE_SRAM = {"sram.scratchpad_mib": [0.25], "sram.shared_mib": [4]}
 ENGINES = {"dma.engines": "8 * dram.stacks"}
 DERIVED = {"noc.rows": "ceil(compute.cores / noc.columns)"}
+TUNED = pm.load_chip("rebel100", software="tuned")
+"""Under the default software, the cost of each layer would hide most of the difference between the memories."""
 
 
 def config(width: int, layers: int) -> dict[str, Any]:
@@ -46,7 +48,7 @@ def config(width: int, layers: int) -> dict[str, Any]:
 
 
 def without_dram(folder: Path) -> Path:
-    chip = pm.load_chip("rebel100")
+    chip = TUNED
     origin = dataclasses.replace(origin_of(chip), fits=())
     (path := folder / "sram-only.toml").write_text(chip_text(with_origin(dataclasses.replace(chip, dram=None), origin)))
     return path
@@ -66,10 +68,10 @@ def main() -> None:
     compile_cache.enable()
     billions = []
     with tempfile.TemporaryDirectory() as folder:
-        kinds: dict[str, tuple[str, dict[str, Any], dict[str, str]]] = {
+        kinds: dict[str, tuple[Any, dict[str, Any], dict[str, str]]] = {
             "SRAM only": (str(without_dram(Path(folder))), {}, {}),
-            "HBM, little SRAM": ("rebel100", STACKS | LITTLE_SRAM, ENGINES),
-            "both": ("rebel100", STACKS, ENGINES),
+            "HBM, little SRAM": (TUNED, STACKS | LITTLE_SRAM, ENGINES),
+            "both": (TUNED, STACKS, ENGINES),
         }
         rates: dict[str, list[list[float]]] = {kind: [] for kind in kinds}
         for width, layers in SHAPES:

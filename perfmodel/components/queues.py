@@ -37,7 +37,7 @@ def poisson_p99(mean: Scalar) -> Array:
     return larger(few, jnp.where(mean > _POISSON_STEPS[-1], mean + Z_99 * jnp.sqrt(mean + 1e-9) + 0.74, 0.0))
 
 
-def settled_population(in_flight: Callable[[Array], Array], most: Scalar) -> tuple[Array, Array]:
+def settled_population(in_flight: Callable[[Array], Scalar], most: Scalar) -> tuple[Array, Array]:
     """Return the number R at which `in_flight(R)` = R, or `most` if that is less, and whether it is not.
 
     `in_flight` must not fall as R grows, and must be constant up to 1. Bisection of ln R comes near, and a step of

@@ -40,7 +40,9 @@ def budget_metrics(
         return {}, {}
     parts_mm2, devices = die_area.nominal_parts_mm2(chip), program.devices * program.stages
     die_mm2 = materialise(die_area.total_mm2(clocked_mm2 := die_area.for_its_clocks(chip, parts_mm2)))
-    parts = {"area_mm2": {name: devices * chip.dies * each for name, each in clocked_mm2.items()}}
+    parts: dict[str, dict[str, Scalar]] = {
+        "area_mm2": {name: devices * chip.dies * each for name, each in clocked_mm2.items()}
+    }
     metrics = budget.area_totals(chip, die_mm2, devices)
     port_gb_s = budget.used_port_gb_s(chip, devices)
     energy = None if chip.power is None else Energy(chip, parts_mm2)

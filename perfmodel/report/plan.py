@@ -38,7 +38,7 @@ def print_plan(plan: Mapping[str, Any]) -> None:
     else:
         running = units.by_name("running_requests", winner["running_requests"])
         out.print(f"\nNo limit binds #1. It runs {running} requests at once.")
-    out.print(f"perfmodel predict {winner['chip']} {plan['workload']} {_words(winner['arguments'])}", soft_wrap=True)
+    out.print(f"Its arguments for predict are: {_words(winner['arguments'])}", soft_wrap=True)
     if len(plan["chips"]) > 1:
         _print_rows(out, "The best of each chip", plan["best_of_each_chip"], plan["arguments"])
     _print_rows(out, "Speed for each user against cost", plan["front"], plan["arguments"])

@@ -166,7 +166,7 @@ def test_single_packets_and_the_hop_latency_from_three_cycles(reference):
 
 
 def test_replaying_a_layout_that_the_fit_did_not_see_beats_tt_npe(reference, reference_rows, tmp_path):
-    """The fit starts from the priors, and every trace is predicted by a fit without its layout. Both have the same traces."""
+    """The fit starts from the priors, and every trace of tt-npe's is predicted by a fit without its layout."""
     table = runpy.run_path(str(ROOT / "calibration/converters/trace_files.py"))["write_traces"](reference, tmp_path)
     measured = {row["trace"]: float(row["duration_cycles"]) for row in reference_rows("noc/wormhole_b0_traces.csv")}
     header, *lines = table.read_text().splitlines()

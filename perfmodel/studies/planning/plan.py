@@ -57,7 +57,7 @@ def plan(
     with located("--limit"):
         refuse_unknown("latency", limits, LATENCIES)
         at_most = {name: read_value(name, value, _LIMIT) for name, value in limits.items()}
-    workload = build_workload(LlmServing.name, arguments, check=False)
+    workload = build_workload(LlmServing.name, {"prefill_workers": 1, **arguments})
     assert isinstance(workload, LlmServing)
     numbers = {name: value for name, value in arguments_of(workload).items() if not isinstance(value, str)}
     given = {name: numbers.get(name, value) for name, value in arguments.items()}

@@ -114,9 +114,8 @@ class LlmServing(Requests):
 
     def _worker(self, chip: Chip, shard: Shard) -> Worker:
         software, prompt_tokens = chip.software, larger(self.mean_input - self._prefix, 1.0)
-        later_tokens, spread = larger(self.mean_output - 1, 1.0), 0.0
-        if self.length_ratio is not None:
-            spread = (1 - self.length_ratio) / (12**0.5 * self.mean_share)
+        later_tokens = larger(self.mean_output - 1, 1.0)
+        spread = 0.0 if self.length_ratio is None else (1 - self.length_ratio) / (12**0.5 * self.mean_share)
         budget_tokens = software.serving_step_tokens if self.step_tokens is None else self.step_tokens
         traffic = Traffic(
             larger(self.mean_output, 1.0),
@@ -149,7 +148,7 @@ class LlmServing(Requests):
     def _prefill_pool(self, chip: Chip) -> tuple[Pool, Scalar]:
         """Return the pool, and the time of all else before a first token: the front end, and sending the cache."""
         worker = self._worker(chip, shard := self._prefill_shard(chip))
-        budget, workers = worker.traffic.budget_prompts, larger(self.prefill_workers, 1.0)  # type: ignore[arg-type]
+        budget, workers = worker.traffic.budget_prompts, larger(self.prefill_workers, 1.0)
         prompts = jnp.stack([smaller(budget, 1.0), smaller(budget, LARGEST_PREFILL_BATCH * shard.groups)])
         alone_ns, each_ns = jax.lax.map(
             lambda own: worker.served_ns(worker.time_ns(worker.prefill(own))) / own, prompts

@@ -165,4 +165,5 @@ def either(is_first: Scalar, first: Load, second: Load) -> Load:
     def served(steps: Steps, burst_prompt_ns: Scalar) -> Served:
         return chosen(first.served(steps, burst_prompt_ns), second.served(steps, burst_prompt_ns))
 
-    return Load(*chosen(first[:3], second[:3]), served)
+    running, held, is_steady = chosen(first[:3], second[:3])
+    return Load(running, held, is_steady, served)

@@ -49,3 +49,7 @@ def test_a_given_load_gets_the_fewest_devices_of_the_best_chip(cli):
 def test_limits_that_nothing_meets_are_said_so(cli):
     words = ("plan", "h200", "llm-serving", "model=llama-3.1-8b", "--devices", "1", "--limit")
     assert "None fits in memory and meets the limits" in cli.text(*words, "tpot_ms=0.01")
+
+
+def test_a_given_degree_that_cannot_be_is_named(cli):
+    assert "must divide" in cli.error("plan", "h200", "llm-serving", "model=llama-3.1-8b", "tp=3")
