@@ -25,6 +25,7 @@ TERA_OPS = {
     "mi300x": (163.4, 653.7, 1307.4, 2614.9, 2614.9, _, _),
     "mi355x": (157.3, _, 2516.6, 5033.2, 5033.2, 10066.3, _),
     "b60": (12.28, _, 98.3, _, 197, _, _),
+    "tpu-v5e": (_, _, 197, _, 394, _, _),
     "rebel100": (_, _, 1024, 2048, _, _, _),
     "atom": (_, _, 32, _, 128, _, 256),
 }
@@ -35,8 +36,8 @@ CORE_OPS_PER_CYCLE = {
     "rx6900xt": (128, _, 256, _, 512, _, 1024),
     "w6600": (128, _, 256, _, 512, _, 1024),
     "rx7900xtx": (256, _, 512, _, 512, _, 1024),
-    "blackhole": (1024, 1024, 1024, 2048, _, 4096, _),
-    "wormhole": (1024, 1024, 1024, 2048, _, 4096, _),
+    "rx9070xt": (256, _, 1024, 2048, 2048, _, 4096),
+    **dict.fromkeys(("blackhole", "blackhole-p150", "wormhole"), (1024, 1024, 1024, 4096, 2048, 4096, _)),
 }
 """For chips whose clock was measured, or whose cores differ from card to card. A Tensix cuts fp32 to TF32, and its
 narrow types are those of the block formats."""

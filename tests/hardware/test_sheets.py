@@ -91,7 +91,7 @@ def test_a_large_product_nears_the_peak_and_a_skinny_one_the_memorys_rate(name):
 
 def test_attention_on_a_huge_core_is_not_all_set_up():
     prefill = pm.workload("attention-prefill", seq_len=8192, q_heads=32, kv_heads=8, head_dim=128)
-    assert pm.predict(made("sram only"), prefill).tflops > 0.25 * 188
+    assert pm.predict(made("sram only", "tpu-v5e"), prefill).tflops > 0.25 * 188
 
 
 @pytest.mark.parametrize("name", MEMORY_STANDARDS)

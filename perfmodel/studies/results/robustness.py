@@ -10,7 +10,7 @@ import numpy as np
 from perfmodel.core.fit_record import log_offset
 from perfmodel.core.sourced_value import SET_BY_USER, SourcedValue
 from perfmodel.hardware.chip import QUANTITIES, Chip, figures_of, origin_of
-from perfmodel.hardware.design_choices import DESIGN_CHOICES
+from perfmodel.hardware.design_choices import DESIGN_CHOICES, natural_values
 from perfmodel.hardware.die_area import die_area_mm2
 from perfmodel.software.terms import work_kind_of
 from perfmodel.studies.designs.evaluator import Columns
@@ -160,11 +160,19 @@ def parameter_draws(chip: Chip, fixed: set[str]) -> Columns:
 
 
 def _about_its_value(path: str, figure: SourcedValue) -> np.ndarray:
-    """The quantiles are evenly spread, in an order that depends on the path alone."""
+    """The quantiles are evenly spread, in an order that depends on the path alone.
+
+    A tile or a width takes only values that are built, as the padding of others would slow every draw.
+    """
     (low, high), value = figure.range or (0, 0), float(figure.value)
     signed = 2 * (np.random.default_rng(zlib.crc32(path.encode())).permutation(DRAWS) + 0.5) / DRAWS - 1
     reach, end = 1 - np.sqrt(1 - np.abs(signed)), np.where(signed < 0, low, high)
-    return value * (end / value) ** reach if min(low, value) > 0 else value + (end - value) * reach
+    if min(low, value) <= 0:
+        return value + (end - value) * reach
+    drawn, natural = value * (end / value) ** reach, natural_values(path, low, high)
+    if figure.inverse_of or value not in (natural or ()):
+        return drawn
+    return np.array(natural)[np.abs(np.log(drawn[:, None] / np.array(natural))).argmin(axis=1)]
 
 
 def _held_to_the_known_die(chip: Chip, figures: Mapping[str, SourcedValue], drawn: Columns) -> Columns:

@@ -52,4 +52,4 @@ def test_limits_that_nothing_meets_are_said_so(cli):
 
 
 def test_a_given_degree_that_cannot_be_is_named(cli):
-    assert "must divide" in cli.error("plan", "h200", "llm-serving", "model=llama-3.1-8b", "tp=3")
+    assert "must divide" in cli.refusal("plan", "h200", "llm-serving", "model=llama-3.1-8b", "tp=3")
