@@ -32,7 +32,7 @@ def main() -> None:
         run([*PERFMODEL, *WORK.split(), "--page", str(path := Path(folder, "page.html"))], Path(folder))
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(path.as_uri())
-        page.wait_for_selector("body[data-drawn]")
+        page.wait_for_selector("#live[data-drawn]")
         checks = [Check("the page, KB", path.stat().st_size / 1e3)]
         checks.append(Check("an update, ms", page.evaluate(MEAN_UPDATE_MS), at_most=50))
     sys.exit(not report(checks))

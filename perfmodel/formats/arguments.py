@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from perfmodel.core.errors import InputError, all_faults, located, quoted, refuse_unknown, unknown_name
 from perfmodel.core.fields import Quantity, plain_number, required, specs
@@ -64,6 +65,19 @@ def arguments_to_rebuild(work: Workload) -> dict[str, Any]:
     read = {_argument_name(field): getattr(work, field) for field in _readers_of(type(work))}
     plain = {name: value for name, value in arguments_of(work).items() if name in specs(work).keys() - work.left_out}
     return plain | {name: _AlreadyRead(value) for name, value in read.items() if value is not None}
+
+
+def as_plain(value: Any) -> Any:
+    """Return arguments as JSON's values. Of an object only its name is kept, which finds it again if it is shipped."""
+    if isinstance(value, _AlreadyRead):
+        return getattr(value.value, "name", None)
+    if isinstance(value, Mapping):
+        return {str(key): as_plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_plain, value))
+    if isinstance(value, np.generic | np.ndarray | jax.Array) and not value.ndim:
+        return value.item()
+    return str(value) if isinstance(value, Path) else value if isinstance(value, str | int | float) else None
 
 
 def workload_kind(name: object) -> type[Workload]:

@@ -50,12 +50,15 @@ def power_law_load(
     return pairs, larger(pairs * held / overlapped(pairs, held, reach), pairs / tokens)
 
 
-def missed_share(tokens: Scalar, top_k: int, experts: int, skew: Scalar | None) -> Array:
+def missed_share(tokens: Scalar, top_k: int, experts: Scalar, skew: Scalar | None) -> Array:
     """Return the share of the experts that no token picks. With equal popularity it is exp(-x) = (1 - k / E)^tokens.
 
     If popularities follow a gamma distribution of mean 1 and variance v, the `skew`, it is (1 + v x)^(-1 / v).
     """
-    hits = -tokens * math.log1p(-min(top_k / experts, 1 - 1e-9))
+    share = top_k / experts
+    hits = -tokens * (
+        math.log1p(-min(share, 1 - 1e-9)) if isinstance(share, float) else jnp.log1p(-smaller(share, 1 - 1e-6))
+    )
     return jnp.exp(-hits if skew is None else -jnp.log1p((skew + 1e-6) * hits) / (skew + 1e-6))
 
 

@@ -14,7 +14,7 @@ import equinox as eqx
 import jax
 from jax import Array
 
-from perfmodel.core.fields import checked_changes, specs, with_arguments
+from perfmodel.core.fields import Quantity, checked_changes, specs, with_arguments
 from perfmodel.core.numerics import Scalar
 from perfmodel.hardware.chip import Chip
 from perfmodel.hardware.totals import memory_capacity_bytes
@@ -151,6 +151,11 @@ class Workload(eqx.Module):
         """`replace` without its checks, for the values of a study or a table, which were checked when read."""
         left_out = self.left_out.difference(changes)
         return dataclasses.replace(self, left_out=left_out, **dict.fromkeys(left_out), **changes)
+
+    def sizes(self) -> dict[str, Any]:
+        """Return each numeric argument that has a value, even if that was left to a default or to the model."""
+        numbers = (name for name, spec in specs(self).items() if isinstance(spec, Quantity))
+        return {name: value for name in numbers if (value := getattr(self, name)) is not None}
 
     def as_if_given(self) -> Self:
         """Return a copy whose defaults count as given, so that equal work shares one compiled program."""

@@ -1,5 +1,6 @@
 """The live page, in a real browser, gives what `predict` does."""
 
+import json
 import shutil
 from contextlib import contextmanager
 
@@ -23,7 +24,7 @@ def written(cli, chip, name, arguments, path):
 
 
 @contextmanager
-def opened(path, **options):
+def opened(path, ready="#live[data-drawn]", **options):
     """The page must ask for nothing but itself, and log nothing."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Debian's chromium")
@@ -34,7 +35,7 @@ def opened(path, **options):
         page.on("console", lambda message: events.append(message.text))
         page.on("pageerror", events.append)
         page.goto(path.as_uri())
-        page.wait_for_selector("body[data-drawn]")
+        page.wait_for_selector(ready)
         yield page
     assert set(events) == {path.as_uri()}
 
@@ -59,7 +60,7 @@ def test_the_page_and_its_saved_chip_agree_with_predict(cli, tmp_path, chip):
             page.click("#save")
         download.value.save_as(tmp_path / "saved.toml")
         page.reload()
-        page.wait_for_selector("body[data-drawn]")
+        page.wait_for_selector("#live[data-drawn]")
         assert shown(page, "time_s") == pytest.approx(float(expected.time_s), rel=1e-3)
     assert pm.predict(pm.load_chip(tmp_path / "saved.toml"), work).time_s == expected.time_s
 
@@ -87,3 +88,53 @@ def test_it_works_by_keyboard_on_a_narrow_screen_names_faults_and_keeps_names_as
 def test_another_page_is_not_replaced(write):
     with pytest.raises(pm.InputError, match="not one of our pages"):
         write_live_page(pm.load_chip("h200"), pm.workload("gemm", m=1, n=1, k=1), write("mine.html", "<p>Mine"))
+
+
+def test_a_models_shape_can_be_dragged_in_a_notebooks_frame(write):
+    chip, work = pm.load_chip("rebel100"), pm.workload("llm-step", **STEP)
+    with opened(
+        write("notebook.html", f"<link rel=icon href=data:,>{pm.explain(chip, work)._repr_html_()}"), "iframe"
+    ) as page:
+        frame = page.frames[1]
+        frame.fill('input[name="workload.layers"]', "40")
+        frame.press('input[name="workload.layers"]', "Tab")
+        expected = pm.predict(chip, work.replace({"layers": 40}))
+        assert shown(frame, "time_s") == pytest.approx(float(expected.time_s), rel=1e-3)
+
+
+STUDY = """
+chip = "mine.toml"
+workload = { name = "llm-step", model = "config.json", batch = 8 }
+vary = { "dram.standard" = ["hbm3e", "hbm4"], dies = [1, 2, 4], "compute.cores" = [8, 16] }
+derive = { "noc.rows" = "compute.cores / 4" }
+goal = { minimize = ["time_s", "cost_usd"], allow_unbuildable = true }
+"""
+CONFIG = {
+    "model_type": "llama", "hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16,
+    "num_attention_heads": 16, "vocab_size": 32000,
+}  # fmt: skip
+
+
+def test_a_click_on_the_front_loads_its_design_and_a_changed_model_is_not_shown_as_the_studys(cli, write, tmp_path):
+    write("mine.toml", "base = 'rebel100'\n[compute]\nclock_ghz = 1.5")
+    write("config.json", json.dumps(CONFIG))
+    result = pm.sweep(write("study.toml", STUDY), out=(out := tmp_path / "results"))
+    (tmp_path / "mine.toml").unlink()
+    cli.text("report", out)
+    assert len({design["dram.standard"] for design in result.front}) == 2
+    with opened(out / "report.html") as page:
+        assert shown(page, "time_s") == pytest.approx(result.best[0]["time_s"], rel=1e-3)
+        page.wait_for_selector("body[data-drawn]")
+        marks = page.locator("#front .layer_1_marks path")
+        assert marks.count() == len(result.front)
+        for place, design in enumerate(result.front):
+            marks.nth(place).dispatch_event("click")
+            page.wait_for_function(
+                "each => Math.abs(document.querySelector('output[name=cost_usd]').dataset.value / each - 1) < 1e-3",
+                arg=design["cost_usd"],
+                timeout=5000,
+            )
+            assert shown(page, "time_s") == pytest.approx(design["time_s"], rel=1e-3)
+    write("config.json", json.dumps(CONFIG | {"num_hidden_layers": 2}))
+    cli.text("report", out)
+    assert "no live view: a file that the workload reads has changed" in (out / "report.html").read_text()

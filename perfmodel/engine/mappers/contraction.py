@@ -178,9 +178,10 @@ def _is(value: Scalar, number: float) -> bool:
 
 
 def _share(size: Scalar, share: Scalar) -> Scalar:
-    return (
-        summed_once(size) if _is(share, 1) else materialise(jnp.where(share < 1, ceil_with_slope(size * share), size))
-    )
+    """A size that is not shared out is not rounded. On one die it still has its slope in the number of dies."""
+    if _is(share, 1):
+        return summed_once(size)
+    return materialise(jnp.where(share < 1, ceil_with_slope(shared := size * share), shared))
 
 
 def _vector_kernel_cycles(rates: Rates, row: ProductInputs, m: Scalar, n: Scalar, k: Scalar) -> Scalar:

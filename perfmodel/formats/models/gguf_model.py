@@ -66,7 +66,7 @@ def with_stored_formats(model: Decoder, header: Header) -> Decoder:
     formats = {part: _format(own) for part, own in by_part.items()}
     layers = {
         layer: layer._replace(stored=tuple(formats.get(each.part) for each in layer.matrices(model.hidden)))
-        for layer in model.layer_kinds
+        for layer, _, _ in model.layer_kinds
     }
     main = formats[max(by_part, key=lambda part: (part in ("ffn", "experts"), sum(e.elements for e in by_part[part])))]
     checkpoint = Checkpoint(main, None, formats.get("lm_head", formats.get("embedding")), formats.get("embedding"))

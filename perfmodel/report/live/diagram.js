@@ -1,5 +1,7 @@
 // The chip's dies, memory, mesh and links, coloured by the share of the time for which each is held.
 
+import {percent, shape} from "./elements.js";
+
 const MOST_DIES_DRAWN = 8;
 const PARTS_OF_A_DIE = {
   Cores: ["compute", "vector", "issue", "lds", "scalar", "transcendental", "texture", "dispatch"],
@@ -9,7 +11,7 @@ const PARTS_OF_A_DIE = {
 };
 const PARTS_OF_THE_SYSTEM = {"Fixed waits": ["latency", "host"], Links: ["link", "network"], Power: ["power"]};
 
-function diagram(dies, utilization, bottleneck) {
+export function diagram(dies, utilization, bottleneck) {
   const has = (resources) => resources.some((name) => name in utilization);
 
   function part(label, resources, x, y, width, height) {
@@ -34,15 +36,14 @@ function diagram(dies, utilization, bottleneck) {
     const [column, row] = [die % columns, Math.floor(die / columns)];
     const [x, y] = [2 + column * pitch, 30 + row * (height + 26)];
     shapes.push(shape("rect", {x, y, width, height, rx: 5, fill: "#eef1f4", stroke: "#566370"}));
-    inside.forEach(([label, own], place) => shapes.push(part(label, own, x + 6, y + 6 + 24 * place, width - 12, 20)));
+    shapes.push(...inside.map(([label, own], place) => part(label, own, x + 6, y + 6 + 24 * place, width - 12, 20)));
     if (has(["dram"])) shapes.push(part("DRAM", ["dram"], x + 6, row ? y + height + 4 : y - 26, width - 12, 22));
     if (has(["d2d"]) && column) shapes.push(part("", ["d2d"], x - 42, y + height / 2 - 10, 40, 20));
     if (has(["d2d"]) && row) shapes.push(part("UCIe", ["d2d"], x + width / 2 - 40, y - 23, 80, 20));
   }
   const below = 30 + rows * (height + 26) + (rows > 1 ? 10 : -16);
-  Object.entries(PARTS_OF_THE_SYSTEM)
-    .filter(([, resources]) => has(resources))
-    .forEach(([label, own], place) => shapes.push(part(label, own, 2 + 140 * place, below, 130, 22)));
+  const outside = Object.entries(PARTS_OF_THE_SYSTEM).filter(([, resources]) => has(resources));
+  shapes.push(...outside.map(([label, own], place) => part(label, own, 2 + 140 * place, below, 130, 22)));
   if (dies > drawn) shapes.push(shape("text", {x: 430, y: below + 15}, `${drawn} of ${dies} dies are drawn.`));
   const label = `The chip, whose bottleneck is ${bottleneck}`;
   return shape("svg", {viewBox: `0 0 664 ${below + 26}`, role: "img", "aria-label": label}, ...shapes);

@@ -6,33 +6,37 @@ function filled(made, attributes, children) {
   return made;
 }
 
-function element(tag, attributes, ...children) {
+export function element(tag, attributes, ...children) {
   return filled(document.createElement(tag), attributes, children);
 }
 
-function shape(tag, attributes, ...children) {
+export function shape(tag, attributes, ...children) {
   return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-function number(value) {
-  return value.toLocaleString("en", {maximumSignificantDigits: 4});
+export function number(value) {
+  return value.toLocaleString("en", {maximumSignificantDigits: 4, notation: value < 1e7 ? "standard" : "compact"});
 }
 
-function duration(seconds) {
+export function duration(seconds) {
   const [unit, size] = [["s", 1], ["ms", 1e-3], ["µs", 1e-6]].find(([, each]) => seconds >= each) ?? ["ns", 1e-9];
   return `${number(seconds / size)} ${unit}`;
 }
 
-function percent(share) {
+export function percent(share) {
   return `${Math.round(100 * share)}%`;
 }
 
 /** `entries` are pairs of a name and an amount. The largest few are shown. */
-function bars(heading, entries, format) {
+export function bars(heading, entries, format) {
   const shown = entries.filter(([, amount]) => amount).sort(([, a], [, b]) => Math.abs(b) - Math.abs(a)).slice(0, 7);
   const rows = shown.map(([name, amount]) => {
     const bar = element("div", {style: `width: ${100 * Math.abs(amount / shown[0][1])}%`});
     return element("div", {class: "bar"}, element("span", {}, name), bar, element("span", {}, format(amount)));
   });
   return element("div", {}, element("h2", {}, heading), ...rows);
+}
+
+export function byId(id) {
+  return document.getElementById(id);
 }

@@ -1,5 +1,6 @@
 """The model of one chip and one workload as a table of scalar operations, which a page's script can run."""
 
+from collections.abc import Collection
 from typing import Any
 
 import jax
@@ -23,16 +24,18 @@ MOST_STEPS = 400_000
 """A page with a longer tape would not follow a slider."""
 
 
-def controls_of(chip: Chip, workload: Workload) -> dict[str, tuple[float, Quantity]]:
-    """Return the design choices and the workload's sizes. A default that follows other arguments keeps following."""
+def controls_of(chip: Chip, workload: Workload, varied: Collection[str]) -> dict[str, tuple[float, Quantity]]:
+    """Return the design choices, the workload's sizes, and whatever else a study `varied`.
+
+    A default that follows other arguments keeps following.
+    """
     found = {
-        path: (float(each), QUANTITIES[path]) for path, each in chip.parameters().items() if path in DESIGN_CHOICES
+        path: (float(each), QUANTITIES[path])
+        for path, each in chip.parameters().items()
+        if path in DESIGN_CHOICES or path in varied
     }
-    sizes = {
-        WORKLOAD_PREFIX + name: (float(value), spec)
-        for name, spec in specs(workload).items()
-        if isinstance(spec, Quantity) and (value := getattr(workload, name)) is not None
-    }
+    known: dict[str, Any] = specs(workload)
+    sizes = {WORKLOAD_PREFIX + name: (float(value), known[name]) for name, value in workload.sizes().items()}
     following = {WORKLOAD_PREFIX + name for name in Job(workload).following(sizes)}
     return found | {path: each for path, each in sizes.items() if path not in following}
 

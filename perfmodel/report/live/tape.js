@@ -54,7 +54,7 @@ function withValues(places, valueAt) {
 }
 
 /** Return the function from the controls' values to the model's results. */
-function modelOf(table, inputCount) {
+export function modelOf(table, inputCount) {
   const first = inputCount + table.constants.length;
   const values = new Float32Array(first + table.steps.length);
   new Int32Array(values.buffer).set(table.constants, inputCount);
@@ -69,7 +69,7 @@ function modelOf(table, inputCount) {
   };
 }
 
-async function unpacked(text) {
+export async function unpacked(text) {
   const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }

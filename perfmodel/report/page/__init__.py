@@ -26,7 +26,7 @@ def write_report(folder: Path, figures: str | None = None, axes: Sequence[str] |
     if path.exists() and not is_our_page(path):
         raise InputError(f"{path} exists and is not one of our pages. Move it away first.")
     try:
-        page = study_page(results, axes) if isinstance(results, StoredStudy) else fit_page(results)
+        page = study_page(folder, results, axes) if isinstance(results, StoredStudy) else fit_page(results)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from perfmodel.report.live.study_view import StudyView
 from perfmodel.report.page.parts import Chart, Section, chart, hover, layer, number_axis, short, tooltip
 from perfmodel.report.study_summary import best_designs
 from perfmodel.studies.designs.evaluator import rows_of
@@ -25,13 +26,15 @@ _KINDS = {
 }
 
 
-def front_section(results: StoredStudy) -> Section:
+def front_section(results: StoredStudy, view: StudyView | None) -> Section:
     """A study with one objective has no front of its own, so it gets its sample's, against a limit or the cost."""
     goal = described_goal(results.summary["study"]["goal"])
     first, *others = goal.objectives
     if others:
         charts = {
-            "front" + f"-{number}" * (number > 1): _plane(results, goal, each, results.summary["front"], len(others))
+            "front" + f"-{number}" * (number > 1): _plane(
+                results, view, goal, each, results.summary["front"], len(others)
+            )
             for number, each in enumerate(others, 1)
         }
         return Section("The front", ["No design beats these in every objective. Point at one to read it."], charts)
@@ -45,10 +48,12 @@ def front_section(results: StoredStudy) -> Section:
         f"The study has one objective. This is its front against {other.metric} among {len(sample['fits']):,} stored "
         "designs; name both as objectives for the whole front. Point at a design to read it."
     )
-    return Section("The front", [text], {"front": _plane(results, goal, other, designs, 1)})
+    return Section("The front", [text], {"front": _plane(results, view, goal, other, designs, 1)})
 
 
-def _plane(results: StoredStudy, goal: Goal, other: Objective, front: list[dict[str, Any]], planes: int) -> Chart:
+def _plane(
+    results: StoredStudy, view: StudyView | None, goal: Goal, other: Objective, front: list[dict[str, Any]], planes: int
+) -> Chart:
     (summary, sample), x, y = results, other.metric, goal.objectives[0].metric
     names = list(dict.fromkeys([*(path for path, _ in summary["study"]["vary"]), *goal.metrics, x, "bottleneck"]))
     front = front[:: max(-(-len(front) * planes // FRONT_MARKS), 1)]
@@ -58,7 +63,9 @@ def _plane(results: StoredStudy, goal: Goal, other: Objective, front: list[dict[
         ("best", best_designs(summary)[0]),
     ]
     marks: list[Any] = [
-        {"x": short(each[x]), "y": short(each[y]), "kind": kind} | hover(each, names) for kind, each in kinds
+        {"x": short(each[x]), "y": short(each[y]), "kind": kind, "fragment": view and view.fragment(each)}
+        | hover(each, names)
+        for kind, each in kinds
     ]
     shown = np.ones(len(sample[x]), bool)
     for name, key in ((x, "x"), (y, "y")):
@@ -74,7 +81,12 @@ def _plane(results: StoredStudy, goal: Goal, other: Objective, front: list[dict[
     place["color"] = {"field": "kind", "title": None, "scale": {"domain": drawn, "range": [*map(_KINDS.get, drawn)]}}
     layers = [
         layer({"type": "circle", "size": 14, "opacity": 0.8, "aria": False}, dots, **place),
-        layer({"type": "circle", "size": 55, "opacity": 1}, marks[:-2], **place, tooltip=tooltip(names)),
+        layer(
+            {"type": "circle", "size": 55, "opacity": 1, "cursor": "pointer"},
+            marks[:-2],
+            **place,
+            tooltip=tooltip(names),
+        ),
         layer({"type": "square", "size": 120, "opacity": 1}, marks[-2:], **place, tooltip=tooltip(names)),
     ]
     return chart(f"{y} against {x}", layers)

@@ -25,6 +25,8 @@ class Section:
     text: Sequence[str] = ()
     charts: Mapping[str, Chart] = field(default_factory=dict)
     table: PageTable | None = None
+    live_html: str = ""
+    """The live view, which is our own markup."""
 
 
 class Page(NamedTuple):

@@ -1,9 +1,12 @@
 """The page of a sweep or an optimisation."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from perfmodel.core.errors import InputError
 from perfmodel.report import units
+from perfmodel.report.live.study_view import StudyView, study_view
 from perfmodel.report.page.bottleneck_map import map_section
 from perfmodel.report.page.front_chart import front_section
 from perfmodel.report.page.parts import Page, PageTable, Section, chart, hover, layer, number_axis, tooltip
@@ -12,7 +15,7 @@ from perfmodel.report.terminal import input_lines
 from perfmodel.studies.results.stored_results import StoredStudy
 
 
-def study_page(results: StoredStudy, axes: Sequence[str] | None) -> Page:
+def study_page(folder: Path, results: StoredStudy, axes: Sequence[str] | None) -> Page:
     summary = results.summary
     title, *inputs = input_lines(summary)
     sections = [Section("", [*inputs, what_was_done(summary), *findings(summary)])]
@@ -20,8 +23,22 @@ def study_page(results: StoredStudy, axes: Sequence[str] | None) -> Page:
         headers, rows = design_table(summary)
         text = ["The last column is the chip as it is.", *why_they_win(summary)]
         sections.append(Section("The best designs", text, table=PageTable(headers, rows, " " + "r" * len(headers))))
-        sections += [front_section(results), *_sensitivities(summary)]
+        view, what_if = _what_if(folder, summary)
+        sections += [front_section(results, view), what_if, *_sensitivities(summary)]
     return Page(title, [*sections, map_section(results, axes), _assumptions(summary)])
+
+
+def _what_if(folder: Path, summary: Mapping[str, Any]) -> tuple[StudyView | None, Section]:
+    try:
+        view = study_view(folder, summary)
+    except InputError as error:
+        return None, Section("What if", [f"This page has no live view: {error}"])
+    text = ["It starts at #1. Drag a parameter, or click a design of the front to load it."]
+    if derived := summary["study"].get("derive"):
+        text.append(f"What the study derives does not follow here, so set it yourself: {', '.join(derived)}.")
+    if not all(map(view.fragment, summary.get("front", ()))):
+        text.append(f"Only designs with the {len(view.choices)} best combinations of choices can be loaded.")
+    return view, Section("What if", text, live_html=view.html)
 
 
 def _sensitivities(summary: Mapping[str, Any]) -> list[Section]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -188,6 +189,10 @@ class Study:
     """Points and seed, in place of the grid."""
     keep: str = "all"
     place: str = "study"
+    work_tables: tuple[Mapping[str, Any], ...] = ()
+    """The workloads as they were given, in plain values."""
+    beside: Path = Path()
+    """The folder from which their files' paths start."""
 
     @property
     def derived(self) -> list[str]:

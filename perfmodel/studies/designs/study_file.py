@@ -13,7 +13,7 @@ import jax
 
 from perfmodel.core.errors import InputError, all_faults, located, quoted, refuse_unknown
 from perfmodel.core.fields import Choice, Quantity, Spec, specs
-from perfmodel.formats.arguments import arguments_to_rebuild, build_workload, read_arguments, workload_kind
+from perfmodel.formats.arguments import arguments_to_rebuild, as_plain, build_workload, read_arguments, workload_kind
 from perfmodel.formats.chips.chip_file import load_chip_from
 from perfmodel.formats.documents import PathLike, as_table, dotted, find, read_toml, shipped
 from perfmodel.formats.migrations import migrate, retired_in, with_retired
@@ -46,6 +46,10 @@ class _Entry(NamedTuple):
     def known(self) -> dict[str, Spec | None]:
         return {**dict.fromkeys(read_arguments(self.kind)), **specs(self.kind)}
 
+    @property
+    def table(self) -> dict[str, Any]:
+        return {"name": self.kind.name, "label": self.label, "weight": self.weight} | as_plain(self.arguments)
+
 
 def load_study(
     study: PathLike | Mapping[str, Any],
@@ -55,10 +59,14 @@ def load_study(
     changes: Mapping[str, Any] | None = None,
     sample: Mapping[str, Any] | None = None,
     keep: str | None = None,
+    beside: Path = Path(),
 ) -> Study:
-    """The keyword arguments override the study's own `chip`, `software` and `keep`, and entries of its tables."""
+    """The keyword arguments override the study's own `chip`, `software` and `keep`, and entries of its tables.
+
+    Paths start from the study file's folder, or for a dict from `beside`.
+    """
     if isinstance(study, Mapping):
-        place, beside, document = "study", Path(), dict(study)
+        place, document = "study", dict(study)
     else:
         path = find("study", study, EXAMPLE_STUDIES)
         place, beside, document = str(path), path.parent, read_toml(path)
@@ -100,7 +108,8 @@ def load_study(
         goal, formulas = read_goal(as_table("[goal]", document.get("goal", {})), metrics, numbers, work)
         variants = tuple(dataclasses.replace(each, formulas=formulas) for each in variants)
         metrics += tuple(text for text in formulas if text not in varied.axes)
-        return Study(loaded, variants, varied.axes, goal, metrics, varied.steps, sampling, kept, place)
+        tables = tuple(each.table for each in entries)
+        return Study(loaded, variants, varied.axes, goal, metrics, varied.steps, sampling, kept, place, tables, beside)
 
 
 def _refuse_unstated(derived: Mapping[str, Derivation], numbers: Collection[str]) -> None:

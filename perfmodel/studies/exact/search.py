@@ -89,7 +89,7 @@ def run_exact(
     assert isinstance(plan.space, FullGrid)
     described = describe_study(plan.study, plan.space.axes) | {"search": "exact"}
     with locked(out):
-        folder = None if out is None else ResultFolder(Path(out), described, overwrite, {})
+        folder = None if out is None else ResultFolder(Path(out), study, described, overwrite, {})
         draws = Draws(plan.study)
         study = with_confidence(plan, draws).study
         search = _Search(study, SortedGrid(plan.space), deadline, progress or (lambda *_: None))

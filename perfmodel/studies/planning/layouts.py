@@ -16,10 +16,10 @@ def layout_axes(model: Decoder, devices: int, given: Mapping[str, Any]) -> Itera
 
     Copies of a worker that does everything serve no more for each device, so they are counted only for a given load.
     """
-    heads = math.gcd(*(layer.heads.queries for layer in model.layer_kinds if layer.heads))
+    heads = math.gcd(*(layer.heads.queries for layer, _, _ in model.layer_kinds if layer.heads))
     powers = [2**exponent for exponent in range(devices.bit_length())]
     tensor = [ways for ways in range(1, devices + 1) if heads % ways == 0] if heads else powers
-    degrees: dict[str, Any] = {"tp": tensor, "pp": [stages for stages in powers if stages <= len(model.layers)]}
+    degrees: dict[str, Any] = {"tp": tensor, "pp": [stages for stages in powers if stages <= model.depth]}
     if model.experts:
         degrees["moe_ep"] = [ways for ways in powers if ways <= model.experts.number]
     counts, load_is_given = list(range(1, devices + 1)), "arrival_rate" in given or "concurrency" in given

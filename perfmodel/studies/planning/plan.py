@@ -63,7 +63,7 @@ def plan(
     given = {name: numbers.get(name, value) for name, value in arguments.items()}
     merit, found, searches = f"tokens_per_s / {DIVISORS[per]}", list[_Found](), []
     for chip in chips:
-        for axes in layout_axes(workload.model, most, given):
+        for axes in layout_axes(workload.exact_decoder, most, given):
             if not axes:
                 raise InputError("The layout and the load are all given, so nothing is left to plan. Use predict.")
             study = {

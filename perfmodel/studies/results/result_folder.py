@@ -11,26 +11,30 @@ from perfmodel.core.errors import InputError
 from perfmodel.core.model_version import MODEL_VERSION, UNSTATED_MODEL_VERSION
 from perfmodel.formats.atomic import staged
 from perfmodel.formats.documents import FORMAT_VERSION
+from perfmodel.studies.designs.study import Study
 from perfmodel.studies.results.design_table import write_designs
 from perfmodel.studies.results.folder_lock import reporting_errors
 from perfmodel.studies.results.part_store import MARKER, RESUMES, PartStore, parts_in
+from perfmodel.studies.results.stored_inputs import INPUTS, inputs_of
 from perfmodel.studies.results.tally import Tally
 
 POINTS, PLOT, SUMMARY, FRONT, SAMPLE = "points", "sweep.png", "summary.json", "front.parquet", "sample.parquet"
 REPORT, FIGURES, UNFINISHED = "report.html", "figures", ".unfinished"
-_RESULTS = (POINTS, PLOT, FRONT, SAMPLE, SUMMARY)
+_RESULTS = (POINTS, PLOT, FRONT, SAMPLE, INPUTS, SUMMARY)
 _OUR_PAGE = b'<meta name="generator" content="perfmodel'
 
 
 class ResultFolder:
     """Owns the results' own names in a folder, and touches nothing else there. Use it inside `locked(path)`."""
 
-    def __init__(self, path: Path, study: Mapping[str, Any], overwrite: bool, run: Mapping[str, Any]) -> None:
+    def __init__(
+        self, path: Path, inputs: Study, study: Mapping[str, Any], overwrite: bool, run: Mapping[str, Any]
+    ) -> None:
         """Refuse a folder whose contents would be lost. Nothing is written yet.
 
-        `run` is what else must be the same for finished parts to be taken over.
+        `study` describes `inputs`, and `run` is what else must be the same for finished parts to be taken over.
         """
-        self.path, self._unfinished = path, path.absolute() / UNFINISHED
+        self.path, self._unfinished, self._inputs = path, path.absolute() / UNFINISHED, inputs
         self._marker = {"format_version": FORMAT_VERSION, "model_version": MODEL_VERSION, "study": study, "run": run}
         with reporting_errors(path):
             taken = [name for name in (*_RESULTS, UNFINISHED) if (path / name).exists()]
@@ -88,6 +92,7 @@ class ResultFolder:
             write_designs(tally.sample, store.variants, self._unfinished / SAMPLE)
             if len(tally.front["fits"]):
                 write_designs(tally.front, store.variants, self._unfinished / FRONT)
+            (self._unfinished / INPUTS).write_text(json.dumps(inputs_of(self._inputs, self.path)), encoding="utf-8")
             (self._unfinished / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
             if self._beside_earlier:
                 for name in (*[REPORT] * is_our_page(self.path / REPORT), PLOT, FRONT, SUMMARY):
@@ -98,7 +103,7 @@ class ResultFolder:
             if store.points is None:
                 with suppress(OSError):
                     (self.path / POINTS).rmdir()
-            for name in (FRONT, SAMPLE, SUMMARY):
+            for name in (FRONT, SAMPLE, INPUTS, SUMMARY):
                 if (self._unfinished / name).exists():
                     (self._unfinished / name).replace(self.path / name)
             shutil.rmtree(self._unfinished)

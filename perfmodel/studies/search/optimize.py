@@ -131,7 +131,7 @@ def run_optimize(
         raise InputError(f"{study.place}: [vary] has only choices, so there is no gradient to follow. Use sweep.")
     described = describe_study(dataclasses.replace(study, sample=None), study.axes) | {"search": "optimize"}
     with locked(out):
-        folder = None if out is None else ResultFolder(Path(out), described, overwrite, settings)
+        folder = None if out is None else ResultFolder(Path(out), study, described, overwrite, settings)
         study, result, tally = _optimum(study, settings, uncertainty, progress or (lambda *_: None))
         summary = study_context(study, study.axes, result.designs, result.best_within_standards)
         summary |= {"study": described, "seed": settings["seed"]}

@@ -182,7 +182,7 @@ def _begin(plan: SweepPlan, out: Path, described: Mapping[str, Any], overwrite: 
     study = plan.study
     run = {"keep": study.keep, "part_points": plan.part_points, "metrics": list(study.metrics)}
     run |= {"components": list(REGISTERED.components)} if REGISTERED.components else {}  # they number the bottlenecks
-    folder = ResultFolder(out, described, overwrite, run | {"version": version("perfmodel")})
+    folder = ResultFolder(out, study, described, overwrite, run | {"version": version("perfmodel")})
     store = folder.store([each.choices for each in study.variants], keep_points=study.keep == "all")
     earlier = plan.parts() if folder.resuming else ()
     resumed = {part.number: part.points for part in earlier if store.is_whole(part.number)}

@@ -1,9 +1,13 @@
 """What each parameter is worth: elasticities from the model's derivatives, then exact changes to those that matter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from perfmodel.core.errors import InputError
 from perfmodel.core.fields import plain_number
 from perfmodel.core.presentable import Presentable
 from perfmodel.engine.prediction import Prediction
@@ -51,6 +55,21 @@ class Explanation(Presentable):
     """How far each parameter helps: until the bottleneck changes, else until 90% of its gain is had."""
     gain_per: dict[str, dict[str, float]]
     """For `area_mm2`, `peak_power_w` and `cost_usd`, the share of the time that one unit saves on each parameter."""
+    _explained: tuple[Chip, Workload] = field(compare=False)
+
+    def write_page(self, path: Any) -> None:
+        """Write the live page, on which the design's parameters can be dragged. A notebook displays the same view.
+
+        Args:
+            path: The `.html` file.
+        """
+        import_module("perfmodel.report.live").write_live_page(*self._explained, Path(path))
+
+    def _repr_html_(self) -> str:
+        try:
+            return super()._repr_html_() + import_module("perfmodel.report.live").live_frame(*self._explained)
+        except InputError:  # no page can hold this workload
+            return super()._repr_html_()
 
 
 def explain(chip: Chip, workload: Workload) -> Explanation:
@@ -85,7 +104,7 @@ def explain(chip: Chip, workload: Workload) -> Explanation:
         headroom.pop("dies", None)
     steps = ten_percent | {path: sides["one_more"] for path, sides in counts.items() if "one_more" in sides}
     gain_per = {price: _gain_per(price, steps, prediction) for price in PRICES if price in prediction.metrics}
-    return Explanation(prediction, elasticity, ten_percent, counts, headroom, gain_per)
+    return Explanation(prediction, elasticity, ten_percent, counts, headroom, gain_per, (chip, workload))
 
 
 def _is_tried(path: str) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -17,11 +16,12 @@ from perfmodel.core.fields import choice, quantity
 from perfmodel.core.numerics import Scalar, larger, smaller
 from perfmodel.hardware.chip import Chip, component_of
 from perfmodel.hardware.totals import memory_capacity_bytes
-from perfmodel.operators.program import Turn, Workload
+from perfmodel.operators.program import Turn
 from perfmodel.operators.reserve import NO_RESERVE, Reserve, runtime_bytes
 from perfmodel.workloads.common import data_placement, data_type, fuses_attention
 from perfmodel.workloads.llm.decoder import Decoder
 from perfmodel.workloads.llm.forward import PIPELINE
+from perfmodel.workloads.llm.model_arguments import ModelWorkload
 from perfmodel.workloads.llm.shard import EXACT, Shard, Types, is_one
 
 SUGGESTED_DEGREES = (2, 4, 8, 16, 32, 64)
@@ -59,12 +59,11 @@ def degree(noun: str) -> Any:
     return quantity("count", noun, 1, 2**16, default=None)
 
 
-class LlmWorkload(Workload):
+class LlmWorkload(ModelWorkload):
     shape_arguments: ClassVar[tuple[str, ...]] = ("model", "tp")
     shrinkable: ClassVar[tuple[str, ...]]
     """Counts of which fewer need less memory."""
 
-    model: Decoder = eqx.field(static=True)
     weight_dtype: str | None = data_type("type of the weights", default=None)
     activation_dtype: str | None = data_type("type of the inputs to the weights", default=None)
     kv_dtype: str | None = data_type("type of the KV cache", default=None)
@@ -125,14 +124,14 @@ class LlmWorkload(Workload):
         fused = self.flash_attention != 0
         if chip is None:
             tp, pp, ep = (1.0 if each is None else float(each) for each in given)
-            return Shard(self.model, self.types, tp, pp, ep, EXACT, fused)
+            return Shard(self.exact_decoder, self.types, tp, pp, ep, EXACT, fused)
         if any(each is not None for each in given):
             component_of(chip, "link", "tp, pp or moe_ep")
         tp_, pp_, ep_ = (1.0 if each is None else each for each in given)
         types = self.types
         if types.weights in GGUF_TYPES and self.activation_dtype is None:
             types = types._replace(inputs=chip.software.gguf_inputs)
-        return Shard(self.model, types, tp_, pp_, ep_, fuses_attention=fused)
+        return Shard(self.decoder, types, tp_, pp_, ep_, fuses_attention=fused)
 
     def valid(self) -> Array:
         return jnp.asarray(sum(jnp.asarray(broken) for broken, _ in self._rules()) == 0)
@@ -148,30 +147,32 @@ class LlmWorkload(Workload):
 
     def _rules(self) -> Iterator[tuple[Any, str]]:
         """Whether each is broken, and what to say. An argument's name in braces stands for its value."""
+        yield from self._size_rules()
         if self.pp is not None:
-            layers = len(self.model.layers)
-            yield self.pp > layers, f"pp ({{pp}}) must not exceed the model's {layers} layers."
+            layers = self.model.depth if self.layers is None else "{layers}"
+            yield self.pp > self.decoder.depth, f"pp ({{pp}}) must not exceed the model's {layers} layers."
         yield from self._split_rules("tp", "moe_ep")
 
     def _split_rules(self, tp_name: str, ep_name: str) -> Iterator[tuple[Any, str]]:
         """For the two arguments of these names."""
         model, tp, ep = self.model, getattr(self, tp_name), getattr(self, ep_name)
         the_tp, the_ep = (f"{name} ({{{name}}})" for name in (tp_name, ep_name))
-        for queries in {layer.heads.queries for layer in model.layer_kinds if layer.heads and tp is not None}:
+        for queries in {layer.heads.queries for layer, _, _ in model.layer_kinds if layer.heads and tp is not None}:
             ways = (each for each in range(1, min(queries, SUGGESTED_DEGREES[-1]) + 1) if queries % each == 0)
             listed = ", ".join(map(str, ways))
             yield queries % tp != 0, f"{the_tp} must divide the model's {queries} query heads. Choose from: {listed}."
         if ep is not None and model.experts is None:
             yield ep > 1, f"{ep_name} is {{{ep_name}}}, but this model has no experts. Use tp or pp."
         elif ep is not None and model.experts is not None:
-            yield ep > model.experts.number, f"{the_ep} must not exceed the {model.experts.number} experts."
+            number, said = (model.experts.number,) * 2 if self.experts is None else (self.experts, "{experts}")
+            yield ep > number, f"{the_ep} must not exceed the {said} experts."
             if tp is not None:
                 yield (tp % ep != 0) & (ep % tp != 0), f"one of {the_tp} and {the_ep} must divide the other."
 
     def exact_counts(self) -> dict[str, int]:
         shard = self.shard()
         return {
-            "model_parameters": self.model.parameters,
+            "model_parameters": round(shard.model.parameters),
             "devices": round(float(shard.stage_devices * shard.pp)),
             "weight_bytes": round(float(shard.weight_bytes)),
             "kv_bytes_per_token": round(float(shard.cache_bytes(1.0) - shard.cache_bytes(0.0))),
@@ -213,7 +214,7 @@ class LlmWorkload(Workload):
 
     def turns(self, blocks: Sequence[Any]) -> Iterator[Turn]:
         """Layers run in the model's order, each on the devices of its pipeline stage."""
-        shard, layers = self.shard(), len(self.model.layers)
+        shard, layers = self.shard(), self.exact_decoder.depth
         width, stages = round(float(shard.stage_devices)), round(float(shard.pp))
         block_of = {place: index for index, block in enumerate(blocks) for place in block.places}
         others = [index for index, block in enumerate(blocks) if not block.places]
@@ -228,6 +229,6 @@ class LlmWorkload(Workload):
             if not is_one(shard.pp) and place * stages // layers > stage:
                 yield turn(pipeline[0])
                 stage += 1
-            yield turn(block_of[place], f"layer{place}.")
+            yield turn(block_of[shard.model.own_place(place)], f"layer{place}.")
         for index in (each for each in others[2:] if each not in pipeline):
             yield from [turn(index)] * round(blocks[index].call_repeats)

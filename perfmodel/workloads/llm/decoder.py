@@ -2,9 +2,9 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from perfmodel.workloads.llm.layers import Experts, Format, Heads, Layer, Matrix, Part
 
@@ -17,6 +17,13 @@ class Checkpoint(NamedTuple):
     cache: str | None = None
     head: Format | None = None
     embedding: Format | None = None
+
+
+class LayerKind(NamedTuple):
+    layer: Layer
+    places: tuple[int, ...]
+    number: Any
+    """How many layers are of this kind. In a resized model it may be traced, as may the layer's sizes."""
 
 
 @dataclass(frozen=True)
@@ -36,18 +43,26 @@ class Decoder:
     unread_quantisation: str = ""
     """Why its checkpoint's types are not known, if they are not. It follows the model's name in a sentence."""
 
+    @property
+    def depth(self) -> Any:
+        return len(self.layers)
+
     @functools.cached_property
-    def layer_kinds(self) -> dict[Layer, tuple[int, ...]]:
-        """Each distinct layer, with the places that it takes."""
+    def _own_kinds(self) -> list[LayerKind]:
         places: dict[Layer, list[int]] = {}
         for place, layer in enumerate(self.layers):
             places.setdefault(layer, []).append(place)
-        return {layer: tuple(each) for layer, each in places.items()}
+        return [LayerKind(layer, tuple(each), len(each)) for layer, each in places.items()]
 
     @functools.cached_property
-    def mixer_kinds(self) -> Counter[Layer]:
+    def layer_kinds(self) -> list[LayerKind]:
+        """Each distinct layer, with the places that it takes."""
+        return self._own_kinds
+
+    @functools.cached_property
+    def mixer_kinds(self) -> list[tuple[Layer, Any]]:
         """Each distinct attention or recurrence, as a layer without other parts, and how many layers have it."""
-        return Counter(Layer(layer.heads, None, layer.recurrent) for layer in self.layers)
+        return list(Counter(layer.mixer for layer in self.layers).items())
 
     @functools.cached_property
     def pooled_matrices(self) -> list[tuple[Matrix, Heads | None]]:
@@ -57,17 +72,11 @@ class Decoder:
         One that projects keys and values comes with its heads.
         """
         widths = Counter[tuple[Matrix, Heads | None]]()
-        for layer, places in self.layer_kinds.items():
+        for layer, _, number in self.layer_kinds:
             for each in layer.matrices(self.hidden):
-                if each.kv_outputs or each.split == "inputs":
-                    key = each._replace(inputs=0), layer.heads if each.kv_outputs else None
-                    widths[key] += len(places) * each.inputs
-                else:
-                    widths[each._replace(outputs=0), None] += len(places) * each.outputs
-        return [
-            (each._replace(inputs=each.inputs or width, outputs=each.outputs or width), heads)
-            for (each, heads), width in widths.items()
-        ]
+                key = each.with_joined_width(0), layer.heads if each.projects_keys else None
+                widths[key] += number * each.joined_width
+        return [(each.with_joined_width(width), heads) for (each, heads), width in widths.items()]
 
     @property
     def embedding(self) -> Matrix:
@@ -81,18 +90,31 @@ class Decoder:
 
     @property
     def experts(self) -> Experts | None:
-        return next((layer.ffn.experts for layer in self.layer_kinds if layer.ffn and layer.ffn.experts), None)
+        return next((layer.ffn.experts for layer, _, _ in self.layer_kinds if layer.ffn and layer.ffn.experts), None)
 
     @functools.cached_property
-    def widest(self) -> int:
+    def widest(self) -> float:
         """The most activations that one product writes for a token, outside the experts and the head."""
+        return max(self._written_widths(), default=self.hidden)
+
+    def _written_widths(self) -> list[float]:
         matrices = (matrix for matrix, _ in self.layer_matrices() if matrix.part != "experts")
-        return max((each.outputs // (1 + ("gate_up" in each.name)) for each in matrices), default=self.hidden)
+        return [each.outputs / 2 if "gate_up" in each.name else each.outputs for each in matrices]
 
     def layer_matrices(self) -> Iterator[tuple[Matrix, int]]:
         """Each with the number of layers that have it."""
-        for layer, places in self.layer_kinds.items():
-            yield from ((matrix, len(places)) for matrix in layer.matrices(self.hidden))
+        for layer, _, number in self.layer_kinds:
+            yield from ((matrix, number) for matrix in layer.matrices(self.hidden))
+
+    def remembering(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Cache a function of the layers' parts. Layers that differ in one part then share the others' operators."""
+        return functools.cache(function)
+
+    def last_layer_alone(self) -> "Decoder":
+        return replace(self, layers=self.layers[-1:])
+
+    def own_place(self, place: int) -> int:
+        return place
 
     @property
     def parameters(self) -> int:

@@ -77,10 +77,10 @@ class Forward:
         self.least_bytes: Scalar = 0.0
         """Useful operations, and weights and caches that are read, of one device of each pipeline stage."""
         self.experts_read: Scalar = 0.0
-        # Layers that differ in one part share the operators of the others, which are then compiled once.
-        self._attention = functools.cache(functools.partial(attention_operators, shard, tokens))
-        self._recurrence = functools.cache(functools.partial(recurrence_operator, shard, tokens))
-        self._product, self._experts_reached = functools.cache(self._new_product), functools.cache(self._reached)
+        remembering = shard.model.remembering
+        self._attention = remembering(functools.partial(attention_operators, shard, tokens))
+        self._recurrence = remembering(functools.partial(recurrence_operator, shard, tokens))
+        self._product, self._experts_reached = remembering(self._new_product), remembering(self._reached)
         self.blocks = tuple(block._replace(footprint=self.footprint) for block in self._blocks())
         self._count_useful_work()
 
@@ -94,9 +94,9 @@ class Forward:
         looked_up = Gather(self._rows * model.hidden / shard.tp, shard.format_of(model.embedding).weights)
         # The Command Processor finds where each sequence's cache lies.
         blocks = [Block("call", {"launch": launch}), Block("input", {"embedding": [looked_up, _DECISION]})]
-        for number, (layer, places) in enumerate(model.layer_kinds.items(), 1):
+        for number, (layer, places, repeats) in enumerate(model.layer_kinds, 1):
             name = "layer" if len(model.layer_kinds) == 1 else f"layer kind {number}"
-            blocks.append(Block(name, self._layer(layer), float(len(places)), places))
+            blocks.append(Block(name, self._layer(layer, repeats), repeats * 1.0, places))
         if not is_one(shard.pp):
             sent = Collective("all_gather", 2 * self._rows * self._row_bytes, 2.0, shard.stage_devices)
             blocks.append(Block(PIPELINE, {"pipeline_send": sent}, shard.pp - 1))
@@ -108,7 +108,7 @@ class Forward:
         }
         return [*blocks, Block("output", head)]
 
-    def _layer(self, layer: Layer) -> Named:
+    def _layer(self, layer: Layer, repeats: Scalar) -> Named:
         """A layer begins with the sum of the one before (or of the embedding, which is split by vocabulary).
 
         Blocks start with empty buffers, so this order lets every all-reduce overlap a prefetch.
@@ -134,7 +134,7 @@ class Forward:
             named |= {"attention_reduce": self._reduce, "ffn_norm": self._norm}
         for matrix in (each for each in matrices if each.part not in ("attention", "recurrence")):
             if matrix.part == "experts":
-                named |= self._experts(layer, matrix)
+                named |= self._experts(layer, matrix, repeats)
             elif matrix.part == "router":
                 named[matrix.name] = [self._product(matrix), _DECISION]
             else:
@@ -188,7 +188,7 @@ class Forward:
             reached = smaller(larger(reached + spread, 1.0), smaller(held, tokens * top_k))
         return tokens, larger(tokens * top_k / shard.ep, reached), reached
 
-    def _experts(self, layer: Layer, matrix: Matrix) -> Named:
+    def _experts(self, layer: Layer, matrix: Matrix, layers: Scalar) -> Named:
         """Their weights wait for the router, so they cannot be fetched early."""
         assert layer.ffn is not None and layer.ffn.experts is not None
         shard, (number, top_k, *_) = self._shard, layer.ffn.experts
@@ -199,7 +199,6 @@ class Forward:
             types.inputs, types.weights, gated=layer.ffn.gated, stored_bytes=types.weight_bytes,
             helper_share=self._traffic.helper_share,
         )  # fmt: skip
-        layers = len(shard.model.layer_kinds[layer])
         self._count(layers, wider(types.inputs, types.weights), batch.operations, reached * batch.expert_bytes)
         self.experts_read = reached
         named: Named = {"experts": [*batch.contractions("activation")]}
@@ -220,13 +219,13 @@ class Forward:
             if matrix.part != "experts":
                 product = self._product(matrix, heads)
                 self._count(1, product.dtype, product.operations, product.weight_bytes)
-        for layer, layers in model.mixer_kinds.items():
+        for layer, layers in model.mixer_kinds:
             for each in self._attention(layer.heads).values() if layer.heads else ():
                 keys = each.cached_tokens + each.new_tokens
                 self._count(layers, each.product_dtype, each.operations, each.cache_bytes_per_token * keys)
             if layer.recurrent is not None:
                 self.least_bytes += layers * self._recurrence(layer._replace(heads=None)).state_bytes
 
-    def _count(self, layers: int, dtype: str, operations: Scalar, least_bytes: Scalar) -> None:
+    def _count(self, layers: Scalar, dtype: str, operations: Scalar, least_bytes: Scalar) -> None:
         self.operations_by_type[dtype] = self.operations_by_type.get(dtype, 0.0) + layers * operations
         self.least_bytes += layers * least_bytes

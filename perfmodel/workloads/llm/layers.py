@@ -33,6 +33,22 @@ class Matrix(NamedTuple):
     stored: Format | None = None
     """In a quantised checkpoint, unless that keeps it in 16 bits."""
 
+    @property
+    def projects_keys(self) -> bool:
+        return self.name == "qkv"
+
+    @property
+    def _joins_by_inputs(self) -> bool:
+        return self.projects_keys or self.split == "inputs"
+
+    @property
+    def joined_width(self) -> int:
+        """The side along which such matrices can be joined without changing how devices share them out."""
+        return self.inputs if self._joins_by_inputs else self.outputs
+
+    def with_joined_width(self, width: int) -> "Matrix":
+        return self._replace(inputs=width) if self._joins_by_inputs else self._replace(outputs=width)
+
 
 class Latent(NamedTuple):
     """Multi-head latent attention (DeepSeek-V2, 2024): the cache holds `kv_rank` + `rope_dim` elements a token."""
@@ -221,6 +237,10 @@ class Layer(NamedTuple):
     """Of an embedding that the layer has to itself, as in Gemma 3n."""
     stored: tuple[Format | None, ...] = ()
     """For each matrix, in a quantised checkpoint."""
+
+    @property
+    def mixer(self) -> "Layer":
+        return Layer(self.heads, None, self.recurrent)
 
     def matrices(self, hidden: int) -> list[Matrix]:
         parts = (each for each in (self.heads, self.recurrent, self.ffn) if each is not None)

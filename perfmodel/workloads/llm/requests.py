@@ -1,6 +1,5 @@
 """Whole requests, as a prefill and then decode steps, and the `llm-batch` workload."""
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
@@ -148,7 +147,7 @@ class Requests(LlmWorkload):
         if self.draft_tokens is None:
             return self.phase(chip, "decode", shard, tokens)
         step = self.phase(chip, "decode", shard, tokens._replace(new=1 + self.draft_tokens))
-        drafter = shard._replace(model=dataclasses.replace(self.model, layers=self.model.layers[-1:]), pp=1.0)
+        drafter = shard._replace(model=shard.model.last_layer_alone(), pp=1.0)
         drafts = (
             block._replace(repeats=self.draft_tokens, places=(), footprint=step.blocks[0].footprint)
             for block in self.phase(chip, "draft", drafter, tokens).blocks[2:]
@@ -195,7 +194,7 @@ class LlmBatch(Requests):
             chip, (self.prefill(chip, shard, self.batch), 1.0), (self.decode(chip, self.batch), steps)
         )
         return program._replace(
-            metrics={"kv_cache_bytes": self._cache_bytes(shard)},
+            metrics={"kv_cache_bytes": self._cache_bytes(shard), **self.size_metrics()},
             rates={"tokens_per_s": self.batch * self.output_tokens, **program.rates},
         )
 

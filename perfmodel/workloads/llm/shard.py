@@ -61,16 +61,16 @@ class Shard(NamedTuple):
 
     def kv_heads(self, heads: Heads) -> Scalar:
         """Where there are fewer than devices, each device keeps a whole one."""
-        return float(heads.kv) if is_one(self.tp) else self.math.whole(heads.kv / self.tp)
+        return heads.kv * 1.0 if is_one(self.tp) else self.math.whole(heads.kv / self.tp)
 
     def shape(self, matrix: Matrix, heads: Heads | None = None) -> tuple[Scalar, Scalar]:
         """Inputs and outputs on one device, of one expert if it has several."""
-        inputs, outputs = float(matrix.inputs), float(matrix.outputs)
+        inputs, outputs = matrix.inputs * 1.0, matrix.outputs * 1.0
         if matrix.part == "experts":
             return inputs, outputs * self.ep / self.stage_devices
         if matrix.split == "inputs":
             return inputs / self.tp, outputs
-        if matrix.kv_outputs and heads is not None:
+        if matrix.projects_keys and heads is not None:
             return inputs, (outputs - matrix.kv_outputs) / self.tp + matrix.kv_outputs / heads.kv * self.kv_heads(heads)
         return inputs, outputs / self.tp if matrix.split else outputs
 
@@ -104,7 +104,7 @@ class Shard(NamedTuple):
     def _layers_bytes(self, *, experts: bool) -> Scalar:
         """Of all the model's layers: their routed experts, or else their other matrices."""
         return sum(
-            self.matrix_bytes(matrix, heads) * (self.held_experts(matrix.copies) if matrix.copies > 1 else 1)
+            self.matrix_bytes(matrix, heads) * (self.held_experts(matrix.copies) if experts else 1)
             for matrix, heads in self.model.pooled_matrices
             if (matrix.part == "experts") == experts
         )
@@ -139,7 +139,7 @@ class Shard(NamedTuple):
     def cache_bytes(self, tokens: Scalar) -> Scalar:
         """Of one sequence, with its recurrent state."""
         total_bytes: Scalar = 0.0
-        for layer, layers in self.model.mixer_kinds.items():
+        for layer, layers in self.model.mixer_kinds:
             if layer.heads is not None and layer.heads.keys != "borrowed":
                 total_bytes += layers * self._layer_cache_bytes(layer.heads, tokens)
             total_bytes = multiply_add(total_bytes, layers, self.state_bytes(layer))
@@ -147,7 +147,7 @@ class Shard(NamedTuple):
 
     @property
     def _layers_share(self) -> Scalar:
-        layers = len(self.model.layers)
+        layers = self.model.depth
         return 1.0 if is_one(self.pp) else self.math.whole(layers / self.pp) / layers
 
 

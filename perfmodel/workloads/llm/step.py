@@ -61,7 +61,7 @@ class LlmStep(LlmWorkload):
             step.blocks,
             calls * roofline_ns(chip, step.operations_by_type, step.least_bytes, warm=True),
             memory_bytes=self.memory_bytes(chip),
-            metrics={"kv_cache_bytes": self._cache_bytes(shard)}
+            metrics={"kv_cache_bytes": self._cache_bytes(shard), **self.size_metrics()}
             | ({"experts_read": step.experts_read} if self.model.experts else {}),
             rates={"tokens_per_s": calls * self.batch * self.new_tokens, "tflops": calls * step.operations * 1e-12},
             valid=self.valid(),

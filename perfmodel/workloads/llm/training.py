@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,13 +17,14 @@ from perfmodel.core.numerics import Scalar, ceil_with_slope, indicator, larger, 
 from perfmodel.hardware.chip import Chip
 from perfmodel.operators.graph_kernels import KernelRows, KernelTable, TableRow, TiledProduct, Traffic
 from perfmodel.operators.kinds import Collective, DieSum, ExpertExchange, Launch, Overhead
-from perfmodel.operators.program import Block, Operator, Program, Workload
+from perfmodel.operators.program import Block, Operator, Program
 from perfmodel.operators.reserve import NO_RESERVE, Reserve, runtime_bytes
 from perfmodel.operators.roofline import roofline_ns
 from perfmodel.workloads.common import count, data_placement
 from perfmodel.workloads.llm.base import degree, runtime_reserve
 from perfmodel.workloads.llm.decoder import Decoder
 from perfmodel.workloads.llm.layers import Layer
+from perfmodel.workloads.llm.model_arguments import ModelWorkload
 from perfmodel.workloads.llm.shard import Shard, Types, is_one
 from perfmodel.workloads.llm.training_kernels import (
     LOGIT_BYTES,
@@ -43,7 +43,7 @@ Part = tuple[str, Scalar, list[Named], dict[str, Operator]]
 """A block's name, its repeats, its kernels and its other operators."""
 
 
-class LlmTraining(Workload):
+class LlmTraining(ModelWorkload):
     """One step of Adam on a decoder, under data, tensor, context, expert and pipeline parallelism.
 
         step = (a stage's layers + the head) / v x max(m v + pp - 1, pp v + m - 1)
@@ -60,7 +60,6 @@ class LlmTraining(Workload):
     name: ClassVar[str] = "llm-training"
     shape_arguments: ClassVar[tuple[str, ...]] = ("model",)
 
-    model: Decoder = eqx.field(static=True)
     devices: Array = count("devices in all", default=1)
     seq_len: Array = count("tokens of each sequence", default=2048)
     global_batch: Array = count("sequences in a step: by default one micro-batch for each replica", default=None)
@@ -91,7 +90,7 @@ class LlmTraining(Workload):
             (Block("call", {"launch": Launch(0.0)}), *blocks, Block("end", {"sync": DieSum()})),
             roofline_ns(chip, {self.dtype: useful}, 0.0),
             memory_bytes=self.memory_bytes(chip),
-            metrics={"bubble_share": bubbles / (1 + bubbles)},
+            metrics={"bubble_share": bubbles / (1 + bubbles), **self.size_metrics()},
             rates={"tokens_per_s": self.global_batch * self.seq_len, "tflops": useful * 1e-12},
             valid=self._is_possible & ((self.devices <= 1) | (chip.link is not None)),
             devices=self.devices,
@@ -123,11 +122,11 @@ class LlmTraining(Workload):
 
     @property
     def _layers_share(self) -> Array:
-        return ceil_with_slope(len(self.model.layers) / self.pp) / len(self.model.layers)
+        return ceil_with_slope(self.decoder.depth / self.pp) / self.decoder.depth
 
     def _micro_batch(self, chip: Chip) -> MicroBatch:
         wide, options = "bf16" if element_bytes(self.dtype) < 2 else self.dtype, self.options.split()
-        model = self.model if self.model.checkpoint is None else _unquantised(self.model)
+        model = self.decoder if self.model.checkpoint is None else _unquantised(self.decoder)
         ep = self.moe_ep if self.moe_ep is not None and model.experts else 1.0
         shard = Shard(model, Types(self.dtype, self.dtype, wide), self.tp, self.pp, ep)
         share, fuses = 1 / self.tp if "sequence_parallel" in options else 1.0, "unfused_attention" not in options
@@ -149,8 +148,8 @@ class LlmTraining(Workload):
         summed = Collective("all_reduce", micro.hidden_bytes, self.tp)
         sums: dict[str, Operator] = {"gaps": Overhead("layer")}
         sums |= dict.fromkeys(("attention_reduce", "ffn_reduce") if has_link else (), summed)
-        for layer, places in model.layer_kinds.items():
-            repeats, forward = passes * len(places) * self._layers_share, list(micro.layer(layer, backward=False))
+        for layer, _, number in model.layer_kinds:
+            repeats, forward = passes * number * self._layers_share, list(micro.layer(layer, backward=False))
             again = [
                 each
                 for each in forward
@@ -175,10 +174,10 @@ class LlmTraining(Workload):
         """Under context parallelism each pass of attention gathers the keys and values, and the backward pass then
         scatters their gradients (Liu et al., 2023). A recurrence's state is taken to pass on for nothing.
         """
-        layers, passes = len(self.model.layers) * self._layers_share, self._micro_batches
+        layers, passes = self.decoder.depth * self._layers_share, self._micro_batches
         for group in self._replicated(micro.shard):
             yield from group.collectives(self._state_bytes, layers, passes)
-        for layer, number in self.model.mixer_kinds.items() if self.cp is not None else ():
+        for layer, number in micro.shard.model.mixer_kinds if self.cp is not None else ():
             if layer.heads is not None:
                 size_bytes, repeats = micro.key_value_bytes(layer.heads), passes * number * self._layers_share
                 for op, times in (("all_gather", 2 + (self.recompute != "none")), ("reduce_scatter", 1)):
@@ -187,29 +186,29 @@ class LlmTraining(Workload):
     @property
     def _useful_operations(self) -> Scalar:
         """Six for each token and active weight, and causal attention's, without what is recomputed."""
-        model = self.model
+        model = self.decoder
         total: Scalar = 6.0 * model.hidden * model.vocab
-        for layer, places in model.layer_kinds.items():
+        for layer, _, number in model.layer_kinds:
             top_k = layer.ffn.experts.top_k if layer.ffn and layer.ffn.experts else 1
             own: Scalar = sum(
-                6.0 * m.inputs * m.outputs * (top_k if m.copies > 1 else 1) for m in layer.matrices(model.hidden)
+                6.0 * m.inputs * m.outputs * (top_k if m.part == "experts" else 1) for m in layer.matrices(model.hidden)
             )
             if (heads := layer.heads) is not None:
                 own += attention_ops_per_token(heads, self.seq_len)
-            total += len(places) * own
+            total += number * own
         return total * self.global_batch * self.seq_len
 
     def memory_bytes(self, chip: Chip) -> Scalar:
         """Of the first stage, which holds the activations of the most micro-batches."""
-        micro, layers = self._micro_batch(chip), len(self.model.layers)
+        micro, layers = self._micro_batch(chip), self.decoder.depth
         groups = self._replicated(micro.shard)
         held_bytes = sum(each.memory_bytes(self._state_bytes, layers * self._layers_share) for each in groups)
         held_bytes += 0.0 if self.reserve_bytes is None else self.reserve_bytes
-        kinds = micro.shard.model.layer_kinds.items()
+        kinds = micro.shard.model.layer_kinds
         saved_bytes = sum(
-            len(at) * micro.saved_bytes(layer, with_scores=self.recompute == "none") for layer, at in kinds
+            number * micro.saved_bytes(layer, with_scores=self.recompute == "none") for layer, _, number in kinds
         )
-        working_bytes = sum(len(at) * micro.saved_bytes(layer, with_scores=True) for layer, at in kinds) / layers
+        working_bytes = sum(number * micro.saved_bytes(layer, with_scores=True) for layer, _, number in kinds) / layers
         if self.recompute == "full":
             saved_bytes = layers * micro.hidden_bytes * micro.residual_share
         interleaving = 1 + indicator(self.virtual_stages - 1) * (self.pp - 1) / (self.pp * self.virtual_stages)
@@ -221,13 +220,15 @@ class LlmTraining(Workload):
         return Reserve(1.0, runtime_bytes(chip, self.devices)) if self.reserve_bytes is None else NO_RESERVE
 
     def _rules(self) -> Iterator[tuple[Any, str]]:
-        layers = len(self.model.layers)
+        yield from self._size_rules()
+        model = self.decoder
+        layers = f"{model.depth} " if self.layers is None else ""
         degrees = "tp x pp" if self.cp is None else "tp x cp x pp"
         yield self.devices % self._replica_devices != 0, f"devices must be a multiple of {degrees}."
         yield self.seq_len % self._cp != 0, "cp must divide seq_len."
         yield (
-            self.pp * self.virtual_stages > layers,
-            f"pp x virtual_stages must not exceed the model's {layers} layers.",
+            self.pp * self.virtual_stages > model.depth,
+            f"pp x virtual_stages must not exceed the model's {layers}layers.",
         )
         yield (
             self.global_batch % (self._replicas * self.micro_batch) != 0,
@@ -235,11 +236,12 @@ class LlmTraining(Workload):
         )
         if (ep := self.moe_ep) is not None and self.model.experts is None:
             yield ep > 1, "this model has no experts for moe_ep to share out. Use tp, cp or pp."
-        elif ep is not None and (experts := self.model.experts) is not None:
-            yield experts.number % ep != 0, f"moe_ep must divide the {experts.number} experts."
+        elif ep is not None and (experts := model.experts) is not None:
+            number = f"{experts.number} " if self.experts is None else ""
+            yield experts.number % ep != 0, f"moe_ep must divide the {number}experts."
             yield (self.tp % ep != 0) & (ep % self.tp != 0), "one of tp and moe_ep must divide the other."
             yield self.devices % (ep * self.pp) != 0, "devices must be a multiple of moe_ep x pp."
-        for queries in {layer.heads.queries for layer in self.model.layer_kinds if layer.heads}:
+        for queries in {layer.heads.queries for layer, _, _ in self.model.layer_kinds if layer.heads}:
             yield queries % self.tp != 0, f"tp must divide the model's {queries} query heads."
 
     @property
@@ -255,7 +257,7 @@ class LlmTraining(Workload):
         return self._is_possible
 
     def exact_counts(self) -> dict[str, int]:
-        return {"model_parameters": self.model.parameters, "devices": int(self.devices)}
+        return {"model_parameters": round(self.exact_decoder.parameters), "devices": int(self.devices)}
 
     def notes(self) -> list[str]:
         experts = ["Every expert is taken to get as many tokens."]
@@ -264,7 +266,7 @@ class LlmTraining(Workload):
     def ways_to_fit(self, chip: Chip) -> list[str]:
         changes: list[dict[str, Any]] = [{"sharding": each} for each in SHARDINGS[1:]]
         changes += [{"recompute": "full"}, {"micro_batch": 1}, {"sharding": "zero3", "recompute": "full"}]
-        if (experts := self.model.experts) is not None:
+        if (experts := self.exact_decoder.experts) is not None:
             widest = math.gcd(experts.number, int(self.devices / self.pp))
             changes = [{"moe_ep": widest}] * (widest > int(self.tp) and widest % int(self.tp) == 0) + changes
         fitting = (each for each in changes if self.replace(each).memory_bytes(chip) <= self.available_bytes(chip))

@@ -104,6 +104,7 @@ class LlmServing(Requests):
             metrics={
                 "kv_cache_bytes": worker.shard.own_sequences(load.held) * self._request_bytes(worker.shard, 0.5),
                 "devices": self._devices(chip),
+                **self.size_metrics(),
             },
             valid=program.valid & load.is_steady,
             devices=self._devices(chip),  # every stage works on some part of the requests

@@ -48,7 +48,7 @@ class Worker(NamedTuple):
 
     def served_ns(self, kernels_ns: Scalar) -> Array:
         """Return a prefill's time in a server. It is not replayed as a graph, so the host's work sets a floor."""
-        software, layers = self.chip.software, len(self.work.model.layers)
+        software, layers = self.chip.software, self.shard.model.depth
         return overlapped(
             software.serving_prefill_factor * kernels_ns, software.serving_host_layer_us * 1e3 * layers, 4.0
         )
