@@ -45,9 +45,10 @@ SECTIONS: dict[str, list[Any]] = {
 }  # fmt: skip
 MEMBERS: dict[Any, str] = {
     pm.Chip: "replace parameters save",
-    pm.Workload: "replace exact_counts",
+    pm.Workload: "replace sizes exact_counts",
     pm.Prediction: "bottleneck buildable time_by_operator_s",
-    pm.ParameterMap: "to_vector to_chip",
+    pm.ParameterMap: "to_vector to_chip to_workload",
+    Explanation: "write_page",
     Calibration: "chip save",
     Suggestion: "save",
     pm.CustomWorkload: "steps memory_bytes",

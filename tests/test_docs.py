@@ -38,7 +38,9 @@ def run_page(cli, page):
         for block in blocks(page, "python"):
             exec(block, names)
     for _, *words in (shlex.split(line) for block in blocks(page, "sh") for line in block.splitlines()):
-        assert re.search("software profile|rebel100|blackhole|Neural DMA|report.html|picked to", cli.text(*words))
+        assert re.search(
+            "software profile|rebel100|blackhole|Neural DMA|report.html|picked to|Proved for", cli.text(*words)
+        )
     return names
 
 
@@ -50,6 +52,14 @@ CLAIMS = {
     ),
     "docs/tutorials/sweep.md": lambda n: (
         n["swept"].front and n["loss"](n["vector"]) < n["loss"](n["space"].to_vector())
+    ),
+    "docs/tutorials/co-design.md": lambda n: (
+        n["best"].fits
+        and n["best"].buildable
+        and n["best"].time_s < 0.7 * n["start"].time_s
+        and n["best"].cost_usd < 1.03 * n["start"].cost_usd
+        and n["best"].model_parameters == pytest.approx(n["parameters"], rel=0.03)
+        and (n["best_step"].layers, n["best_step"].kv_heads) == (16, 4)
     ),
     "docs/tutorials/calibrate.md": lambda n: n["after"].median_error_pct < n["before"].median_error_pct,
     "docs/tutorials/network.md": lambda n: n["swept"].feasible and Path("roofline.png").exists(),

@@ -37,9 +37,9 @@ def fitted_libraries(ledger: Ledger, presets: Mapping[str, pm.Chip]) -> tuple[di
     results |= {name: _result(ledger, name, chips, digest(hardware)) for name in POPULATIONS if name != FIRST}
     libraries = {stem: _library(stem, results, presets) for stem in SPECS}
     for stem, spec in SPECS.items():
-        if lender := spec.get("borrows_from"):
-            own, priors = libraries[stem].figures, prior_library(lender).figures
-            lent = {path: libraries[lender].figures[path] for path, each in own.items() if each == priors.get(path)}
+        if donor := spec.get("borrows_from"):
+            own, priors = libraries[stem].figures, prior_library(donor).figures
+            lent = {path: libraries[donor].figures[path] for path, each in own.items() if each == priors.get(path)}
             libraries[stem] = dataclasses.replace(libraries[stem], figures={**own, **lent})
     for stem in POPULATIONS[FIRST]["libraries"]:
         libraries[stem] = with_expert_traffic(libraries[stem], libraries["sglang"])

@@ -27,7 +27,7 @@ def new(sheet_path: Path, out: Path, overwrite: bool, as_json: bool) -> None:
 
     It may also give architecture, scratchpad_kib, cache_mib, tdp_w, link_gb_s, dies and more: see docs/new-chips.md.
     """
-    from perfmodel.formats.chips.new_chip import check_destination, chip_and_lender, write_new_chip
+    from perfmodel.formats.chips.new_chip import check_destination, chip_and_donor, write_new_chip
     from perfmodel.formats.chips.sheet_file import read_sheet
     from perfmodel.report.new_chip import new_chip_report, print_new_chip
 
@@ -37,7 +37,7 @@ def new(sheet_path: Path, out: Path, overwrite: bool, as_json: bool) -> None:
             sheet = read_sheet(sheet_path)
         check_destination(out, sheet_path, overwrite)
     with located(sheet_path):
-        chip, like = chip_and_lender(sheet)
+        chip, like = chip_and_donor(sheet)
         report = new_chip_report(sheet, like, chip)
     write_new_chip(chip, out)
     emit(report | {"out": str(out)}, as_json, print_new_chip)

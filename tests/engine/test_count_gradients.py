@@ -27,9 +27,10 @@ def test_a_slope_has_the_sign_of_a_doubling_that_matters(phase):
     log_time, slopes = both(designs)
     for path in ("compute.tile_m", "compute.cores", "dies"):
         real = (both(designs | {path: 2 * designs[path]})[0] - log_time) / np.log(2)
-        elasticity, matters = slopes[path] * designs[path], abs(real) > 0.05
-        # A doubling can pass a minimum, so a few may differ.
-        assert matters.sum() > 10 and np.mean((real * elasticity > 0)[matters]) > 0.9, path
+        before = log_time - both(designs | {path: jnp.maximum(designs[path] / 2, 1)})[0]
+        # Where the steps up and down disagree, the design lies near a minimum, and there is no trend to follow.
+        elasticity, has_trend = slopes[path] * designs[path], (abs(real) > 0.05) & (real * before >= 0)
+        assert has_trend.sum() > 10 and np.mean((real * elasticity > 0)[has_trend]) > 0.9, path
     # One die shares nothing out, but its slope must still show what a second would bring.
     alone = (designs["dies"] == 1) & (real < -0.5)
     assert alone.sum() > 10 and np.all(elasticity[alone] < 0.5 * real[alone])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import perfmodel as pm
-from perfmodel.formats.chips.new_chip import chip_and_lender, with_borrowed_software, write_new_chip
+from perfmodel.formats.chips.new_chip import chip_and_donor, with_borrowed_software, write_new_chip
 from perfmodel.formats.chips.sheet_file import read_sheet
 from perfmodel.formats.chips.templates import read_die_links
 from perfmodel.hardware.budget import is_budget
@@ -118,7 +118,7 @@ def test_only_what_the_sheet_publishes_is_published():
     assert 20 * rate.range[0] * clock.range[1] == pytest.approx(98.3e3, rel=1e-4)
 
 
-def test_a_gpu_takes_the_software_energies_and_records_of_its_lender():
+def test_a_gpu_takes_the_software_energies_and_records_of_its_donor():
     like = preset("h200")
     chip = chip_from_sheet(SHEETS["b200"], like)
     ours, theirs = chip.parameters(), like.parameters()
@@ -150,7 +150,7 @@ def test_siblings_are_near_and_other_designs_far():
     assert distance(made("h200"), made("h200").replace({"software.operator_us": 50})) == 0
 
 
-def test_the_lender_is_the_nearest_preset_with_measurements_of_its_own():
+def test_the_donor_is_the_nearest_preset_with_measurements_of_its_own():
     h100 = dataclasses.replace(SHEETS["h200"], memory=Memory(read_standard("HBM3"), 85.5, 3352))
-    assert origin_of(chip_and_lender(h100)[1]).name == "h200"
-    assert origin_of(chip_and_lender(dataclasses.replace(h100, like="b200"))[1]).name == "b200"
+    assert origin_of(chip_and_donor(h100)[1]).name == "h200"
+    assert origin_of(chip_and_donor(dataclasses.replace(h100, like="b200"))[1]).name == "b200"

@@ -43,10 +43,10 @@ def new_chip(sheet: PathLike | Mapping[str, Any]) -> Chip:
     else:
         read = read_sheet(find("data sheet", sheet, {}))
     with jax.ensure_compile_time_eval():  # a sheet's values stay concrete inside a caller's `jax.jit`
-        return chip_and_lender(read)[0]
+        return chip_and_donor(read)[0]
 
 
-def chip_and_lender(sheet: DataSheet) -> tuple[Chip, Chip]:
+def chip_and_donor(sheet: DataSheet) -> tuple[Chip, Chip]:
     """Return the chip, and the one that lent what the sheet does not say: its `like`, else its architecture's template.
 
     A chip that is `like` another runs that one's software, unless the sheet names another architecture.

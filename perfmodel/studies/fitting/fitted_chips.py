@@ -91,7 +91,7 @@ def with_record(
     hardware: dict[str, Span] = {}
     for path, ends in (entry for name, spans in measured_hardware if name in related for entry in spans.items()):
         hardware[path] = min(*ends, *hardware.get(path, ())), max(*ends, *hardware.get(path, ()))
-    if not own:  # a chip that only borrows has the lenders' behaviour at its own rates, and nothing else of theirs
+    if not own:  # a chip that only borrows has the donors' behaviour at its own rates, and nothing else of theirs
         lent = {each.unknown.path.partition(".")[0] for each in mine}
         hardware = {p: s for p, s in hardware.items() if p.partition(".")[0] in lent and QUANTITIES[p].kind == "rate"}
     record = FitRecord(
