@@ -175,7 +175,12 @@ def test_another_run_removes_its_own_files_and_no_others(state, keep, request):
     pm.sweep(SHORTER | {"keep": keep}, folder, overwrite=True)
     assert all((folder / name).read_text() == "mine" for name in mine)
     left = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} - set(mine)
-    assert left == {"summary.json", "sample.parquet", *["points/part-000000.parquet"] * (keep == "all")}
+    assert left == {
+        "summary.json",
+        "sample.parquet",
+        "study-inputs.json",
+        *["points/part-000000.parquet"] * (keep == "all"),
+    }
 
 
 def test_our_report_of_the_earlier_results_goes_with_them(finished):

@@ -109,6 +109,7 @@ def test_the_command_writes_points_summary_and_plot_and_can_be_repeated(cli, wri
         "link.toml",
         "points",
         "sample.parquet",
+        "study-inputs.json",
         "summary.json",
         "sweep.png",
     }
