@@ -92,17 +92,21 @@ _ALSO_HALFWAY = {
     "compute": f"tile_m tile_n tile_k short_tile_m vector_ops_per_cycle exponentials_per_cycle {_MATRIX_RATES}",
     "issue": _MATRIX_INSTRUCTIONS,
 }
+MODEL_WIDTH_STEP, WIDEST_MODEL = 128, 2**22
 _FACTORS = dict.fromkeys(_paths(_POWERS_OF_TWO), (2,)) | dict.fromkeys(_paths(_ALSO_HALFWAY), (2, 3))
 
 
 def natural_values(path: str, low: float, high: float) -> tuple[float, ...] | None:
     """Return those of a range that designers build, or None if any value will do.
 
-    Widths are powers of two. The sides and the rate of an array may also be three times one.
+    Widths are powers of two. The sides and the rate of an array may also be three times one. A language model's
+    widths are multiples of 128.
 
     >>> natural_values("compute.tile_m", 20, 100)
     (24.0, 32.0, 48.0, 64.0, 96.0)
     """
+    if path.startswith("workload.") and path.endswith((".hidden", ".intermediate")) and high <= WIDEST_MODEL:
+        return tuple(float(each) for each in range(0, int(high) + 1, MODEL_WIDTH_STEP) if each >= max(low, 1))
     if path not in _FACTORS:
         return None
     values = {1.0, *(float(factor << shift) for factor in _FACTORS[path] for shift in range(48))}

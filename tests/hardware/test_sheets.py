@@ -81,7 +81,7 @@ def test_a_cache_evicts_and_a_managed_memory_does_not():
 def test_a_large_product_nears_the_peak_and_a_skinny_one_the_memorys_rate(name):
     sheet, chip = SHEETS[name], made(name)
     # With no power limit and no loss in the kernels, what is left is the balance of the assumed hardware.
-    ideal = {"software.compute_efficiency": 1, "software.memory_efficiency": 1}
+    ideal = {f"software.{name}_efficiency": 1 for name in ("compute", "memory", "narrow_tile")}
     chip = chip.replace(ideal | ({} if chip.power.limit_w is None else {"power.limit_w": 1e9}))
     large = pm.predict(chip, pm.workload("gemm", m=16384, n=16384, k=16384))
     assert 0.8 < large.tflops / sheet.tflops["fp16"] <= 1

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import pytest
 
 import perfmodel as pm
+from perfmodel.studies.designs.study_file import load_study
 from perfmodel.tape.function import Taped
 from perfmodel.workloads.llm.presets import MODELS
 
@@ -46,6 +47,22 @@ def test_a_models_own_sizes_change_nothing(model):
     work = pm.workload("llm-step", model=model, batch=8, tp=8)
     assert results(work.replace(work.sizes())) == pytest.approx(results(work), rel=1e-4)
     assert work.replace(work.sizes()).exact_counts()["model_parameters"] == MODELS[model].parameters
+
+
+@pytest.mark.parametrize("name", WORK)
+@pytest.mark.parametrize("size", ["layers", "experts", "intermediate"])
+def test_one_size_alone_can_be_traced_beside_a_large_models_other_sizes(name, size):
+    work = pm.workload(name, model="kimi-k2.5")
+    given = work.replace({size: work.sizes()[size]})
+    counted = Taped(lambda each: each.size_metrics())(given)["model_parameters"]
+    assert counted == pytest.approx(MODELS["kimi-k2.5"].parameters, rel=1e-5)
+    assert "model_parameters" in jax.eval_shape(pm.predict, pm.load_chip("h200"), given).metrics
+
+
+def test_a_range_of_widths_takes_multiples_of_128():
+    study = {"chip": "h200", "workload": {"name": "llm-step", "model": "llama-3-8b"}}
+    axes = load_study(study | {"vary": {"workload.hidden": {"from": 2000, "to": 2400}}}).axes
+    assert axes == {"workload.hidden": (2048, 2176, 2304)}
 
 
 def test_leading_dense_layers_keep_their_number():

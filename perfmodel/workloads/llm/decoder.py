@@ -118,5 +118,5 @@ class Decoder:
 
     @property
     def parameters(self) -> int:
-        in_layers = sum(each.inputs * each.outputs * each.copies * layers for each, layers in self.layer_matrices())
+        in_layers = sum(layers * each.inputs * each.outputs * each.copies for each, layers in self.layer_matrices())
         return in_layers + self.vocab * self.hidden * (1 if self.tied_embeddings else 2) + self.small_parameters

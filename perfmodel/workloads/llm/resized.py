@@ -78,9 +78,9 @@ class ResizedDecoder(Decoder):
     def _number_of(self, places: tuple[int, ...]) -> Any:
         depth, leading = self.sizes.layers, self._leading_layers
         if depth is None:
-            return len(places)
+            return float(len(places))
         if places[0] < leading:
-            return min(depth, leading) if isinstance(depth, int) else smaller(depth, float(leading))
+            return float(min(depth, leading)) if isinstance(depth, int) else smaller(depth, float(leading))
         return (_larger(depth, leading) - leading if leading else depth) * len(places) / (len(self.layers) - leading)
 
     def _resized(self, layer: Layer) -> Layer:
@@ -106,8 +106,9 @@ def resized(model: Decoder, sizes: Sizes) -> Decoder:
     hidden = model.hidden if sizes.hidden is None else sizes.hidden
     depth = model.depth if sizes.layers is None else sizes.layers
     vectors_a_layer = (model.small_parameters / model.hidden - 1) / model.depth
+    # Sizes become floats, as a product of whole numbers can overflow JAX's 32 bits before it meets a traced one.
     own = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
-    changed = {"hidden": hidden, "small_parameters": hidden * (1 + depth * vectors_a_layer), "sizes": sizes}
+    changed = {"hidden": hidden * 1.0, "small_parameters": hidden * (1 + depth * vectors_a_layer), "sizes": sizes}
     return ResizedDecoder(**own | changed)
 
 
