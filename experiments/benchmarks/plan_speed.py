@@ -5,6 +5,7 @@
 docs/benchmarks.md has the method and the current figures. Exits with 1 if the target is missed.
 """
 
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 from checks import Check, report
 from commands import PERFMODEL, run
 
+ROUNDS = 3
 OURS = (
     "plan h200 llm-serving model=qwen3-32b dtype=fp8 input_tokens=4000 output_tokens=500 "
     "--limit ttft_ms=600 --limit tpot_ms=30 --devices 8"
@@ -24,8 +26,9 @@ THEIRS = (
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        ours_s = run([*PERFMODEL, *OURS.split()], Path(folder)).wall_s
-        theirs_s = run([sys.argv[1], *THEIRS.split()], Path(folder)).wall_s
+        commands = [*PERFMODEL, *OURS.split()], [sys.argv[1], *THEIRS.split()]
+        rounds = [[run(each, Path(folder, str(number))).wall_s for each in commands] for number in range(ROUNDS)]
+    ours_s, theirs_s = map(statistics.median, zip(*rounds, strict=True))
     checks = [Check("plan, s", ours_s), Check("aiconfigurator, s", theirs_s)]
     sys.exit(not report([*checks, Check("plan / aiconfigurator", ours_s / theirs_s, at_most=1)]))
 

@@ -5,6 +5,7 @@ import functools
 import platform
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -65,16 +66,14 @@ _COMPILING = threading.Lock()
 class NativeLoop:
     """For a `runnable` tape, whose first `shared` inputs are the same at every point.
 
-    Several threads may call it at once, and it releases Python's lock while it runs.
+    LLVM compiles it in the background, and the first call waits for that. Several threads may call it at once.
+    Python's lock is released both while it compiles and while it runs.
     """
 
     def __init__(self, tape: Tape, shared: int = 0) -> None:
-        self._outputs = len(tape.outputs)
-        with _COMPILING:
-            llvm = _binding()
-            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(assembly(tape, shared)), _machine())
-            self._engine.finalize_object()
-        self._loop = _SIGNATURE(self._engine.get_function_address("loop"))
+        self._outputs, compiler = len(tape.outputs), ThreadPoolExecutor(1)
+        self._compiled = compiler.submit(_compile, _binding(), assembly(tape, shared))
+        compiler.shutdown(wait=False)
 
     def __call__(
         self, varying: Sequence[np.ndarray] | np.ndarray, shared: Sequence[Any] | np.ndarray = ()
@@ -89,8 +88,17 @@ class NativeLoop:
         else:
             np.stack(varying, out=inputs[:, :points])
         inputs[:, points:], constants = 1, np.ascontiguousarray(shared, np.float32)
-        self._loop(constants.ctypes.data, inputs.ctypes.data, results.ctypes.data, stride)
+        loop, _ = self._compiled.result()
+        loop(constants.ctypes.data, inputs.ctypes.data, results.ctypes.data, stride)
         return results[:, :points]
+
+
+def _compile(llvm: Any, text: str) -> tuple[Any, Any]:
+    """Return the loop, and the engine that owns its code."""
+    with _COMPILING:
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text), _machine())
+        engine.finalize_object()
+        return _SIGNATURE(engine.get_function_address("loop")), engine
 
 
 @functools.cache

@@ -61,8 +61,11 @@ class BoundedModel:
 
     def whole_rows(self, points: Points) -> Columns:
         """Return the axes and every result. Those of `at` are the same to the bit."""
-        values = self._grid.values(points)
-        return dict(zip(self._grid.paths, values, strict=True)) | self._taped.over(values)
+        return self.rows_at(dict(zip(self._grid.paths, self._grid.values(points), strict=True)))
+
+    def rows_at(self, values: Columns) -> Columns:
+        """The same for each axis's values, which need not lie on the grid."""
+        return values | self._taped.over([values[path] for path in self._grid.paths])
 
     def over(self, boxes: Boxes) -> Hopes:
         found = self._over_boxes([*self._grid.values(boxes[0]), *self._grid.values(boxes[1])])

@@ -92,7 +92,7 @@ def run_exact(
         folder = None if out is None else ResultFolder(Path(out), study, described, overwrite, {})
         draws = Draws(plan.study)
         study = with_confidence(plan, draws).study
-        search = _Search(study, SortedGrid(plan.space), deadline, progress or (lambda *_: None))
+        search = _Search(study, SortedGrid(plan.space), progress or (lambda *_: None), deadline)
         result, tally = _result(study, search, draws, uncertainty)
         summary = study_context(study, plan.space.axes, result.designs, result.best_within_standards, result.best)
         summary |= {"study": described} | {name: each for name, each in vars(result).items() if name != "folder"}
@@ -103,12 +103,21 @@ def run_exact(
     return result, summary
 
 
-def exact_designs(study: Study, seconds: object = None, progress: Progress | None = None) -> ExactResult:
-    """Return the search's result alone, for a study with numeric axes and no confidence. Nothing is explained."""
-    space = plan_of(study).space
-    assert isinstance(space, FullGrid)
-    search = _Search(study, SortedGrid(space), _deadline(seconds), progress or (lambda *_: None))
-    return _result(study, search, Draws(study), uncertainty=False)[0]
+class BareSearch:
+    """An exact search that explains nothing, for a study with only numeric axes and no confidence.
+
+    Its model starts to compile in the background when it is made, so make it early.
+    """
+
+    def __init__(self, study: Study, progress: Progress | None = None) -> None:
+        space = plan_of(study).space
+        assert isinstance(space, FullGrid)
+        self.study, self._search = study, _Search(study, SortedGrid(space), progress or (lambda *_: None))
+        self.model = self._search.models[0]
+
+    def run(self, seconds: object = None) -> ExactResult:
+        self._search.deadline = _deadline(seconds)
+        return _result(self.study, self._search, Draws(self.study), uncertainty=False)[0]
 
 
 def _deadline(seconds: object) -> float:
@@ -116,9 +125,10 @@ def _deadline(seconds: object) -> float:
 
 
 class _Search:
-    def __init__(self, study: Study, grid: SortedGrid, deadline: float, progress: Progress) -> None:
-        self._study, self._grid, self._deadline, self._progress = study, grid, deadline, progress
-        self._models, self._branchings = list[BoundedModel](), list[Branching]()
+    def __init__(self, study: Study, grid: SortedGrid, progress: Progress, deadline: float = math.inf) -> None:
+        self._study, self._grid, self.deadline, self._progress = study, grid, deadline, progress
+        progress("Compiling", 0, 0)
+        self.models, self._branchings = [BoundedModel(study.variants[0], study.goal, grid)], list[Branching]()
         self.points, self.is_proved = len(study.variants) * grid.points, True
         self._found = list[np.ndarray]()
 
@@ -127,7 +137,7 @@ class _Search:
         return sum(each.evaluations for each in self._branchings)
 
     def _is_late(self) -> bool:
-        return time.monotonic() > self._deadline
+        return time.monotonic() > self.deadline
 
     def run(self, goal: Goal, kept: int) -> tuple[Incumbents, float]:
         """Return the best designs for a goal with the study's limits, and the share of the grid that is settled."""
@@ -135,10 +145,10 @@ class _Search:
         for number, variant in enumerate(self._study.variants):
             if number and self._is_late():
                 break
-            if number == len(self._models):
+            if number == len(self.models):
                 self._progress("Compiling", 0, 0)
-                self._models.append(BoundedModel(variant, self._study.goal, self._grid))
-            branchings.append(Branching(self._models[number], number, self._grid, best))
+                self.models.append(BoundedModel(variant, self._study.goal, self._grid))
+            branchings.append(Branching(self.models[number], number, self._grid, best))
             branchings[-1].breed(self._is_late)
         self._branchings += branchings
         with ThreadPoolExecutor(threads := min(usable_cores(), _MOST_THREADS)) as pool:
@@ -159,7 +169,7 @@ class _Search:
         designs = designs[:, np.lexsort(order(designs)[::-1])]
         designs = designs[:, np.append(True, np.diff(designs).any(axis=0))]
         names, tables = [*self._grid.paths, *self._study.metrics, *VERDICTS], []
-        for number, model in enumerate(self._models):
+        for number, model in enumerate(self.models):
             found = model.whole_rows(designs[1:, designs[0] == number])
             tables.append(
                 {name: found[name] for name in names} | {"variant": np.full(len(found["fits"]), number, np.uint8)}

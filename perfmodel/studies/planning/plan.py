@@ -13,9 +13,8 @@ from perfmodel.formats.arguments import arguments_of, build_workload
 from perfmodel.formats.values import read_value
 from perfmodel.hardware.chip import Chip, origin_of
 from perfmodel.studies.designs.space import WORKLOAD_PREFIX, Span
-from perfmodel.studies.designs.study import Study
 from perfmodel.studies.designs.study_file import load_study
-from perfmodel.studies.exact.search import Progress, exact_designs
+from perfmodel.studies.exact.search import BareSearch, Progress
 from perfmodel.studies.planning.layouts import LAYOUT, layout_axes
 from perfmodel.studies.results.pareto import front_rows
 from perfmodel.studies.whatif.context import context
@@ -62,23 +61,20 @@ def plan(
     numbers = {name: value for name, value in arguments_of(workload).items() if not isinstance(value, str)}
     given = {name: numbers.get(name, value) for name, value in arguments.items()}
     merit, found, searches = f"tokens_per_s / {DIVISORS[per]}", list[_Found](), []
+    goal = {"maximize": merit, "minimize": "tpot_ms", "limits": {"devices": most, **at_most}, "allow_unbuildable": True}
+    layouts = list(layout_axes(workload.exact_decoder, most, given))
+    if not all(layouts):
+        raise InputError("The layout and the load are all given, so nothing is left to plan. Use predict.")
+    tables = {"workload": {"name": workload.name, **given}, "goal": goal}
+    varied = [{WORKLOAD_PREFIX + name: axis for name, axis in axes.items()} for axes in layouts]
     for chip in chips:
-        for axes in layout_axes(workload.exact_decoder, most, given):
-            if not axes:
-                raise InputError("The layout and the load are all given, so nothing is left to plan. Use predict.")
-            study = {
-                "workload": {"name": workload.name, **given},
-                "vary": {WORKLOAD_PREFIX + name: axis for name, axis in axes.items()},
-                "goal": {
-                    "maximize": merit, "minimize": "tpot_ms", "limits": {"devices": most, **at_most},
-                    "allow_unbuildable": True,
-                },
-            }  # fmt: skip
-            loaded = load_study(study, chip=chip)
-            result = exact_designs(loaded, seconds, progress)
-            searches.append(result)
+        prepared = [BareSearch(load_study(tables | {"vary": each}, chip=chip), progress) for each in varied]
+        for axes in layouts:  # the intervals' own tapes are traced now, while the searches' models compile
+            interval(chip, _workload(given | dict.fromkeys(axes, 1)))
+        for axes, search in zip(layouts, prepared, strict=True):
+            searches.append(result := search.run(seconds))
             rows = [*result.best, *result.front, *result.designs]
-            for row in (*rows, *_fully_loaded(loaded, rows, merit)):
+            for row in (*rows, *_fully_loaded(search, rows, merit)):
                 chosen = {name: round(row[WORKLOAD_PREFIX + name]) for name in axes}
                 found.append(_Found(chip, given | chosen, row, row[merit]))
     found.sort(key=lambda each: (-each.merit, each.figures["devices"]))
@@ -103,8 +99,9 @@ def plan(
     }
 
 
-def _fully_loaded(study: Study, rows: Sequence[Mapping[str, Any]], merit: str) -> Iterator[dict[str, Any]]:
+def _fully_loaded(search: BareSearch, rows: Sequence[Mapping[str, Any]], merit: str) -> Iterator[dict[str, Any]]:
     """Yield the best layouts among the rows, each with its best number of clients, which a front may leave out."""
+    study = search.study
     if not isinstance(span := study.axes.get(_CLIENTS), Span):
         return
     paths = [path for path in study.axes if path != _CLIENTS]
@@ -112,7 +109,7 @@ def _fully_loaded(study: Study, rows: Sequence[Mapping[str, Any]], merit: str) -
     for layout, clients in list(most_clients.items())[-BEST_LISTED:]:
         tried = np.arange(clients, min(4 * clients, span.stop) + 1, dtype=np.float32)
         values = {path: np.full_like(tried, value) for path, value in zip(paths, layout, strict=True)}
-        columns = values | {_CLIENTS: tried} | study.variants[0].on_tape.over(values | {_CLIENTS: tried})
+        columns = search.model.rows_at(values | {_CLIENTS: tried})
         if (feasible := study.goal.feasible(columns)).any():
             best = np.where(feasible, columns[merit], -np.inf).argmax()
             yield {name: float(column[best]) for name, column in columns.items()}
