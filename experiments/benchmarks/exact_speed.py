@@ -110,7 +110,7 @@ def checks(name: str, summary: dict[str, Any], finished: Finished, sweep_s: floa
         Check("  designs on the front", summary["front_points"]),
         Check("  evaluations for each million designs", 1e6 * summary["evaluations"] / summary["points"]),
         Check("  whole command, s", finished.wall_s, at_most=60 if has_target else math.inf),
-        Check("  / the README's sweep", finished.wall_s / sweep_s, at_most=2.5 if name == "1e10" else math.inf),
+        Check("  / the sweep llama-70b-decode", finished.wall_s / sweep_s, at_most=2.5 if name == "1e10" else math.inf),
         Check("  peak memory, GB", finished.peak_gb, at_most=2),
     ]
 

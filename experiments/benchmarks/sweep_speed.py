@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import tomlkit
 from checks import Check, report
 from commands import CHECKOUT, PERFMODEL, Finished, run, run_study
 
@@ -60,6 +61,14 @@ def against_peer(peer_command: list[str], scratch: Path) -> list[Check]:
     ]
 
 
+def time_today_s(study: Path, design: dict[str, float], scratch: Path) -> float:
+    """Return a design's time under this checkout's model, whatever the limits. Two models' own times do not compare."""
+    tables = tomlkit.loads(study.read_text()).unwrap()
+    tables |= {"vary": {path: [design[path]] for path in tables["vary"]}, "goal": {"allow_unbuildable": True}}
+    (path := scratch / "winner.toml").write_text(tomlkit.dumps(tables))
+    return run_study(scratch, "optimize", str(path), "--exact")[0]["best"][0]["time_s"]
+
+
 def against_release(release: Path, scratch: Path) -> list[Check]:
     """Both checkouts run the release's own examples in turn. Each figure is the median of the rounds' ratios."""
     examples = release / "perfmodel" / "studies" / "examples"
@@ -69,7 +78,8 @@ def against_release(release: Path, scratch: Path) -> list[Check]:
         large = run_study(scratch, "sweep", front, "--samples", "2e7", "--keep", "front", checkout=checkout)[0]
         grid, swept = run_study(scratch, "sweep", front, checkout=checkout)
         found, searched = run_study(scratch, "optimize", budget, checkout=checkout)
-        return large["points_per_s"], grid["points_per_s"], swept.wall_s, searched.wall_s, found["objective"]
+        winner_s = time_today_s(Path(budget), found["best"], scratch)
+        return large["points_per_s"], grid["points_per_s"], swept.wall_s, searched.wall_s, winner_s
 
     rounds = [
         [ours / theirs for ours, theirs in zip(figures(CHECKOUT), figures(release), strict=True)] for _ in range(3)
@@ -77,10 +87,10 @@ def against_release(release: Path, scratch: Path) -> list[Check]:
     sample_rate, grid_rate, swept, searched, objective = map(statistics.median, zip(*rounds, strict=True))
     return [
         Check("rate of a sample of 2 x 10^7 / the release's", sample_rate, at_least=0.85),
-        Check("rate of the README's sweep / the release's", grid_rate, at_least=0.85),
-        Check("the README's sweep, whole command / the release's", swept, at_most=0.75),
+        Check("rate of the sweep llama-70b-decode / the release's", grid_rate, at_least=0.85),
+        Check("that sweep, whole command / the release's", swept, at_most=0.75),
         Check("optimize rebel100-budget, whole command / the release's", searched, at_most=0.25),
-        Check("its best design's time / the release's", objective, at_most=1.005),
+        Check("its best design's time / the release's, both by today's model", objective, at_most=1.005),
     ]
 
 
