@@ -44,9 +44,11 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="module", autouse=True)
 def bounded_memory():
+    """What survives a module is mostly imports, so later collections need not search it."""
     yield
     jax.clear_caches()
     gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
