@@ -9,6 +9,8 @@ import statistics
 import sys
 import time
 import tomllib
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +26,9 @@ STUDY = tomllib.loads(Path(__file__).with_name("sweep.toml").read_text())
 ROUNDS, LEAST_NODES = 3, 2000
 
 
-def first_prediction_s(chip: pm.Chip, work: pm.Workload) -> float:
-    """With nothing planned, traced or compiled."""
+def first_prediction_s(of_graph: bool) -> float:
+    chip = pm.load_chip("rebel100")
+    work = vision_transformer(batch=8, layers=40) if of_graph else pm.workload("llm-step", model="llama-3.1-70b")
     jax.clear_caches()
     started = time.perf_counter()
     pm.predict(chip, work).time_s.block_until_ready()
@@ -33,12 +36,11 @@ def first_prediction_s(chip: pm.Chip, work: pm.Workload) -> float:
 
 
 def predicting() -> list[Check]:
-    chip, ratios = pm.load_chip("rebel100"), []
-    for _ in range(ROUNDS):
-        graph: Any = vision_transformer(batch=8, layers=40)
-        ratios.append(
-            first_prediction_s(chip, graph) / first_prediction_s(chip, pm.workload("llm-step", model="llama-3.1-70b"))
-        )
+    """Each prediction has a fresh process, so that nothing is planned or traced."""
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        times_s = list(pool.map(first_prediction_s, [True, False] * ROUNDS))
+    ratios = [graph_s / step_s for graph_s, step_s in zip(times_s[::2], times_s[1::2], strict=True)]
+    graph: Any = vision_transformer(batch=8, layers=40)
     return [
         Check("nodes of the graph", len(graph.network.nodes), at_least=LEAST_NODES),
         Check("its first predict / that of llm-step", statistics.median(ratios), at_most=2),
