@@ -21,6 +21,6 @@ def report(checks: list[Check]) -> bool:
         limits = ((">=", check.at_least), ("<=", check.at_most))
         target = " ".join(f"{sign} {limit:.4g}" for sign, limit in limits if math.isfinite(limit))
         verdict = target and ("met" if check.met else "MISSED")
-        value = f"{check.value:,.{2 if abs(check.value) < 100 else 0}f}"
+        value = f"{check.value:,.{2 if abs(check.value) < 200 else 0}f}"
         print(f"{check.name:<56}{value:>14}  {target:<11}{verdict}", flush=True)
     return all(check.met for check in checks)

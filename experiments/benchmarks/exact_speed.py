@@ -35,7 +35,8 @@ FURTHER_AXES = {
     "power.limit_w": [300, 450, 600], "dram.stack_capacity_gb": [24, 36], "compute.vector_ops_per_cycle": [256, 512],
 }  # fmt: skip
 GRIDS: dict[str, tuple[dict[str, int], dict[str, Any]]] = {
-    "1e10": (COARSER, {}), "1e12": ({}, {}), "1e14": (FINER, {}), "20-axes": ({}, FURTHER_AXES),
+    "1e10": (COARSER, {}), "1e12": ({}, {}), "1e14": (FINER, {}),
+    "20-axes-coarser": (COARSER, FURTHER_AXES), "20-axes": ({}, FURTHER_AXES),
 }  # fmt: skip
 MOST_S = 300
 POPULATION = 400
@@ -48,7 +49,7 @@ def write_study(name: str, scratch: Path) -> Path:
     return path
 
 
-def against_nsga(path: Path, folder: Path, seconds: float) -> list[Check]:
+def against_nsga(path: Path, folder: Path, seconds: float, is_proved: bool) -> list[Check]:
     """NSGA-II gets the whole command's time for its search alone, on the same compiled loop and the same grid.
 
     Every feasible design that it evaluates counts, and not only its last population.
@@ -86,12 +87,13 @@ def against_nsga(path: Path, folder: Path, seconds: float) -> list[Check]:
     table = pq.read_table(folder / "front.parquet")
     ours = np.column_stack(study.goal.costs({name: table[name].to_numpy() for name in ("tokens_per_s", "cost_usd")}))
     volume, on_front = HV(ref_point=ours.max(axis=0)), set(map(tuple, ours))
+    most_pct = 100.01 if is_proved else math.inf  # a search that was cut short claims nothing
     return [
         Check("  NSGA-II in that time: evaluations", POPULATION * len(feasible_costs)),
         Check(
             "  NSGA-II: % of our front's designs found", 100 * len(on_front & set(map(tuple, theirs))) / len(on_front)
         ),
-        Check("  NSGA-II: % of our front's hypervolume", 100 * volume(theirs) / volume(ours), at_most=100.01),
+        Check("  NSGA-II: % of our front's hypervolume", 100 * volume(theirs) / volume(ours), at_most=most_pct),
     ]
 
 
@@ -122,7 +124,9 @@ def main() -> None:
         # The commands come first, as a child's peak memory starts from that of its parent.
         for name, (summary, finished) in {name: searched(name, scratch) for name in sys.argv[1:] or GRIDS}.items():
             found = checks(name, summary, finished, sweep_s)
-            is_met &= report(found + against_nsga(scratch / f"{name}.toml", scratch / name, finished.wall_s))
+            is_met &= report(
+                found + against_nsga(scratch / f"{name}.toml", scratch / name, finished.wall_s, summary["exact"])
+            )
     sys.exit(not is_met)
 
 

@@ -11,7 +11,7 @@ from perfmodel.report.study_summary import best_designs
 from perfmodel.studies.results.stored_inputs import stored_study
 
 MOST_VARIANTS = 6
-"""Each combination of choices is a model of its own, which takes some seconds and 60 KB for each workload."""
+"""Each combination of choices is a model of its own, which takes some seconds and tens of KB for each workload."""
 MOST_WORKLOADS = 4
 
 
