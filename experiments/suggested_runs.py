@@ -2,9 +2,8 @@
 
     PERFMODEL_REFERENCE=FOLDER python experiments/suggested_runs.py [CHIP...]
 
-Each chip comes from its data sheet, under the assumptions of the profile `tuned`, as the libraries have seen its rows.
-`calibrate` chooses its own parameters, and the error is that of the GEMM rows that it was not given.
-It takes about three minutes a chip.
+Each chip comes from its data sheet, with a library that was fitted to the other chips alone. `calibrate` chooses its
+own parameters, and the error is that of the GEMM rows that it was not given. It takes about three minutes.
 """
 
 import csv
@@ -21,7 +20,13 @@ import perfmodel as pm
 from perfmodel.formats.tables.measurements import Selection, load_measurements
 from perfmodel.studies.validation.batches import batches_of, compare
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent / "calibration"))
+from generated_files import PRESETS  # noqa: E402
+from libraries.members import Chips  # noqa: E402
+from libraries.population import POPULATIONS, PopulationFit  # noqa: E402
+from pages.left_out import left_out_chip  # noqa: E402
+
 TABLES = {
     "h200": ("workloads", "h200_sxm"),
     "a100": ("chips", "a100_sxm"),
@@ -30,10 +35,6 @@ TABLES = {
 }
 RUNS, RANDOM_DRAWS = (6, 12, 24, 48), 5
 Columns = dict[str, np.ndarray]
-
-
-def without_fits(name: str) -> pm.Chip:
-    return pm.load_chip(pm.new_chip(HERE.parent / "calibration" / "sheets" / f"{name}.toml"), software="tuned")
 
 
 def measured_rows(name: str) -> Columns:
@@ -46,22 +47,20 @@ def measured_rows(name: str) -> Columns:
 def median_error_pct(chip: pm.Chip, table: Columns, given: Any) -> float:
     """Of all rows but those given, after a fit to those."""
     if len(given):
-        chip = pm.calibrate(
-            chip, "gemm", {name: each[given] for name, each in table.items()}, folds=0, software="tuned"
-        ).chip
+        chip = pm.calibrate(chip, "gemm", {name: each[given] for name, each in table.items()}, folds=0).chip
     errors = np.zeros(len(table["m"]))
-    for batch in batches_of(chip, load_measurements("gemm", table, Selection()), by_framework=False):
+    for batch in batches_of(chip, load_measurements("gemm", table, Selection()), by_framework=True):
         errors[batch.places] = np.abs(np.expm1(compare(batch.chip, batch.rows).log_ratio))
     return 100 * float(np.median(np.delete(errors, given)))
 
 
-def curves(name: str) -> tuple[float, np.ndarray]:
+def curves(name: str, chip: pm.Chip) -> tuple[float, np.ndarray]:
     """Return the error before any run, and for each number of runs that of the suggested and of each random draw."""
-    chip, table = without_fits(name), measured_rows(name)
+    table = measured_rows(name)
     candidates = {column: each for column, each in table.items() if column != "latency_us"}
     before, errors = median_error_pct(chip, table, []), []
     for runs in RUNS:
-        picks = [[run["line"] - 1 for run in pm.suggest(chip, "gemm", candidates, runs=runs, software="tuned").runs]]
+        picks = [[run["line"] - 1 for run in pm.suggest(chip, "gemm", candidates, runs=runs).runs]]
         picks += [
             np.random.default_rng(seed).permutation(len(table["m"]))[:runs].tolist() for seed in range(RANDOM_DRAWS)
         ]
@@ -76,9 +75,11 @@ def curves(name: str) -> tuple[float, np.ndarray]:
 
 def main() -> None:
     names = sys.argv[1:] or list(TABLES)
+    chips = Chips({path.stem: pm.load_chip(path.stem) for path in PRESETS.glob("*.toml")})
+    fit = PopulationFit(POPULATIONS["gpu-kernels"], chips)
     figure = Figure(figsize=(3.2 * len(names) + 0.6, 3.6), layout="constrained")
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
-        before, errors = curves(name)
+        before, errors = curves(name, left_out_chip(fit, chips, name))
         axes.fill_between(
             RUNS, errors[:, 1:].min(axis=1), errors[:, 1:].max(axis=1), color="#e8853a", alpha=0.2, linewidth=0
         )

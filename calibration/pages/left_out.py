@@ -107,11 +107,17 @@ def _spread(fit: PopulationFit, cases: Sequence[_Case]) -> dict[str, list[float]
     return {"distances": list(DISTANCES), "half_widths": [0, sibling, sibling, generation, other]}
 
 
-def _scored(fit: PopulationFit, chips: Chips, case: _Case) -> Iterator[Scored]:
-    effects, name = fit.effects_on(case.library, case.lane), _preset(case.name)
+def left_out_chip(fit: PopulationFit, chips: Chips, label: str) -> pm.Chip:
+    """Return a chip as its data sheet gives it, with what was fitted to the other chips alone."""
+    case = next(each for each in _cases(fit) if each.label == label)
+    effects = fit.effects_on(case.library, case.lane)
     library = dataclasses.replace(with_effects(prior_library(case.library), effects), measured_on=tuple(case.others))
     chip = Chips(chips.presets, hardware_variation(effects)).from_sheet(case.name, "chips")
-    chip = with_libraries(chip, [library], lambda preset: origin_of(chips.presets[preset]).fits)
+    return with_libraries(chip, [library], lambda preset: origin_of(chips.presets[preset]).fits)
+
+
+def _scored(fit: PopulationFit, chips: Chips, case: _Case) -> Iterator[Scored]:
+    chip, name = left_out_chip(fit, chips, case.label), _preset(case.name)
     nearest = min(case.others, key=case.others.__getitem__, default="")
     for kernel in KERNELS:
         if (result := _validated(chip, name, kernel, reference())) is not None:
